@@ -1,0 +1,1 @@
+"""Image → descriptors → words → histogram."""

@@ -1,0 +1,59 @@
+"""Where the sites lie on the image."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrf_recon import limits
+from mrf_recon.errors import InputError
+from mrf_recon.settings import require
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Square windows of `window` px, every `step` px, on an image of `height` × `width` px."""
+
+    height: int = 128
+    width: int = 128
+    window: int = 32
+    step: int = 8
+
+    def __post_init__(self) -> None:
+        require(self, 8, 4096, "height", "width")
+        require(self, 4, min(self.height, self.width), "window")
+        require(self, 1, self.window, "step")
+        if self.sites < 2:
+            raise InputError("this window and step leave one site, so nothing to arrange")
+        # The 24 tables of a histogram whose words all differ, and the search's copy of them.
+        limits.check("the grid", self.sites, limits.GRID_SITES, "sites", 194 * self.sites**2)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns of sites."""
+        return (
+            (self.height - self.window) // self.step + 1,
+            (self.width - self.window) // self.step + 1,
+        )
+
+    @property
+    def sites(self) -> int:
+        """The number of sites, which is also every histogram's total."""
+        return self.shape[0] * self.shape[1]
+
+    def centres(self, axis: int) -> np.ndarray:
+        """Pixel coordinates of the window centres: y for axis 0, x for axis 1."""
+        return self.window / 2 + self.step * np.arange(self.shape[axis])
+
+
+def half_offsets(radius: int) -> list[tuple[int, int]]:
+    """One of each pair of opposite (row, column) offsets in the square of this radius."""
+    span = range(-radius, radius + 1)
+    return [(dr, dc) for dr in span for dc in span if (dr, dc) > (0, 0)]
+
+
+def offset_pairs(shape: tuple[int, int], offset: tuple[int, int]) -> np.ndarray:
+    """The (m, 2) pairs of sites (i, i + offset) on a grid numbered row by row."""
+    rows, cols = np.indices(shape).reshape(2, -1)
+    to_rows, to_cols = rows + offset[0], cols + offset[1]
+    inside = (to_rows >= 0) & (to_rows < shape[0]) & (to_cols >= 0) & (to_cols < shape[1])
+    return np.stack([rows * shape[1] + cols, to_rows * shape[1] + to_cols], axis=1)[inside]

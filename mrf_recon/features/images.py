@@ -1,0 +1,141 @@
+"""Files and arrays → the 8-bit grey picture that a person sees, and back to files."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import BinaryIO
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from mrf_recon import limits
+from mrf_recon.errors import InputError
+from mrf_recon.files import PathLike, atomic_write
+
+ImageLike = PathLike | np.ndarray | Image.Image
+
+SUFFIXES = frozenset(
+    f".{name}"
+    for name in "avif bmp gif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp".split()  # noqa: SIM905
+)
+
+
+def find_images(folder: PathLike) -> list[Path]:
+    """Every image file below `folder`, sorted. Hidden files and folders are left out."""
+    root = Path(folder)
+    if not root.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    paths: list[Path] = []
+    for parent, folders, names in os.walk(root, followlinks=True):
+        here = Path(parent)
+        loop = any(here.samefile(root / above) for above in here.relative_to(root).parents)
+        folders[:] = [] if loop else [name for name in folders if not name.startswith(".")]
+        if not loop:
+            paths += [here / name for name in names if not name.startswith(".")]
+    paths = sorted(path for path in paths if path.suffix.lower() in SUFFIXES)
+    if not paths:
+        raise InputError(f"{folder} holds no images ({' '.join(sorted(SUFFIXES))})")
+    return paths
+
+
+def load_grey(image: ImageLike) -> np.ndarray:
+    """A path, Pillow image or grey, RGB or RGBA array as (H, W) uint8, transparency on white."""
+    if isinstance(image, str | os.PathLike):
+        limits.check_file(Path(image))
+        with Path(image).open("rb") as stream:
+            return decode_grey(stream, str(image))
+    if isinstance(image, Image.Image):
+        return _from_pillow(image)
+    return _from_array(np.asarray(image))
+
+
+def decode_grey(stream: BinaryIO, name: str) -> np.ndarray:
+    """`load_grey` for an open file, called `name` in errors."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            picture = Image.open(stream)
+        _check_size(picture.width * picture.height)
+        # A JPEG stores its luma, and cv2.IMREAD_GRAYSCALE reads that without a trip through RGB.
+        picture.draft("L", None)
+        return _from_pillow(picture)
+    except Image.UnidentifiedImageError as error:
+        raise InputError(f"{name}: not an image in a known format") from error
+    except Image.DecompressionBombError as error:
+        raise InputError(
+            f"{name}: the image would need over {limits.format_bytes(8 * limits.IMAGE_PIXELS)} "
+            f"of memory; the limit is {limits.IMAGE_PIXELS:,} pixels"
+        ) from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise InputError(f"{name}: unreadable image: {error}") from error
+
+
+def resize(grey: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Area resampling, as in the stock OpenCV recipe."""
+    return cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def to_pillow(image: np.ndarray) -> Image.Image:
+    """Floats in [0, 1] as an 8-bit picture."""
+    return Image.fromarray(np.rint(np.clip(image, 0, 1) * 255).astype(np.uint8))
+
+
+def image_format(path: PathLike) -> str:
+    """Pillow's name for the format that this file name asks for."""
+    name = Image.registered_extensions().get(Path(path).suffix.lower())
+    if name is None or Path(path).suffix.lower() not in SUFFIXES:
+        raise InputError(f"{path}: give the picture a suffix such as .png or .jpg")
+    return name
+
+
+def save_picture(picture: Image.Image, path: PathLike) -> None:
+    """Write a picture atomically, in the format that its suffix names."""
+    name = image_format(path)
+    with atomic_write(path) as stream:
+        picture.save(stream, name)
+
+
+def _check_size(pixels: int) -> None:
+    limits.check("the image", pixels, limits.IMAGE_PIXELS, "pixels", 8 * pixels)
+
+
+def _from_pillow(picture: Image.Image) -> np.ndarray:
+    picture = ImageOps.exif_transpose(picture)
+    if picture.mode in ("I", "F") or picture.mode.startswith("I;16"):
+        return _from_array(np.asarray(picture))
+    if picture.has_transparency_data:
+        return _from_array(np.asarray(picture.convert("RGBA")))
+    return _from_array(np.asarray(picture if picture.mode == "L" else picture.convert("RGB")))
+
+
+def _from_array(pixels: np.ndarray) -> np.ndarray:
+    if pixels.ndim == 2:
+        pixels = pixels[:, :, None]
+    if pixels.ndim != 3 or pixels.shape[2] > 4 or not pixels.size:
+        raise InputError(f"an image has shape (H, W) or (H, W, 1 to 4), not {pixels.shape}")
+    _check_size(pixels.shape[0] * pixels.shape[1])
+    pixels = np.ascontiguousarray(_to_bytes(pixels))
+    channels = pixels.shape[2]
+    grey = cv2.cvtColor(pixels[:, :, :3], cv2.COLOR_RGB2GRAY) if channels > 2 else pixels[:, :, 0]
+    if channels in (2, 4):
+        alpha = pixels[:, :, -1].astype(np.uint16)
+        grey = 255 - ((255 - grey) * alpha + 127) // 255
+    return np.ascontiguousarray(grey, np.uint8)
+
+
+def _to_bytes(pixels: np.ndarray) -> np.ndarray:
+    """Scale to 0..255. White is the first of 1 (floats only), 255 and 65535 that fits."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    if pixels.dtype.kind not in "biuf":
+        raise InputError(f"an image array holds numbers, not {pixels.dtype}")
+    low, high = float(pixels.min()), float(pixels.max())
+    if not np.isfinite([low, high]).all():
+        raise InputError("the image holds NaN or infinite pixels")
+    for white in (1, 255, 65535) if pixels.dtype.kind in "bf" else (255, 65535):
+        # Resampling leaves floats a little outside their range.
+        slack = white / 4 if pixels.dtype.kind == "f" else 0
+        if -slack <= low and high <= white + slack:
+            scaled = pixels.astype(np.float32) * np.float32(255 / white)
+            return np.rint(scaled.clip(0, 255)).astype(np.uint8)
+    raise InputError(f"pixels run from {low:g} to {high:g}; scale them to 0..1, 0..255 or 0..65535")

@@ -1,0 +1,1 @@
+"""Readers and writers for histograms, vocabularies and MRF files."""

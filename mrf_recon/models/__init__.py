@@ -1,0 +1,1 @@
+"""Potentials, location priors and the model file: histogram → MRF."""
