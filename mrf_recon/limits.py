@@ -5,7 +5,7 @@ from pathlib import Path
 from mrf_recon.errors import InputError
 
 GRID_SITES = 4096
-VOCABULARY_WORDS = 1_000_000
+VOCABULARY_WORDS = 200_000
 IMAGE_PIXELS = 150_000_000
 FILE_BYTES = 2 << 30
 PROBLEM_BYTES = 4 << 30

@@ -1,0 +1,137 @@
+"""An MRF as the kernels want it: finite, of unit scale, and with each edge in both directions."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from mrf_recon import limits
+from mrf_recon.inference.mrf import MRF, ScaledTables
+from mrf_recon.inference.simd import LANES, aligned_zeros
+
+
+class Costs:
+    """The MRF's energy is `offset + scale × (the energy of these costs)`.
+
+    Costs are shifted to a minimum of 0, and divided by their typical spread at one site, so that
+    temperatures mean the same on every problem. A forbidden entry costs `penalty`, more than any
+    allowed labelling does in all.
+
+    Each edge gives two arcs. Arc h costs `weight[h] * directed(table[h])[x[source], x[target]]`,
+    where directed table 2t is `tables[t]` and 2t + 1 its transpose. Weights are positive, and arcs
+    are sorted by table, then weight.
+    """
+
+    def __init__(self, mrf: MRF, least_penalty: float = 0.0) -> None:
+        self.n_sites, self.n_labels = mrf.unary.shape
+        self.width = -(-self.n_labels // LANES) * LANES
+        self.capacity = None if mrf.counts is None else np.minimum(mrf.counts, self.n_sites)
+        self.tight = self.capacity is not None and self.capacity.sum() == self.n_sites
+        edges, tables, index, weights = _weighted_tables(mrf)
+        limits.check_memory(
+            "solving this problem",
+            32.0 * len(edges) * self.width + 16.0 * len(tables) * self.n_labels * self.width,
+        )
+        unary = mrf.unary.astype(np.float64)
+        unary_low, unary_span, unary_spread = _shift_to_zero(unary)
+        table_low, table_span, table_spread = _shift_to_zero(tables)
+        self.offset = float(unary_low.sum() + weights @ table_low[index])
+        variance = (unary_spread**2).sum() + 2 * ((weights * table_spread[index]) ** 2).sum()
+        self.scale = float(np.sqrt(variance / self.n_sites)) or 1.0
+        span = unary_span.sum() + weights @ table_span[index]
+        self.penalty = (span + least_penalty) / self.scale + 1
+        self.unary = np.minimum(unary / self.scale, self.penalty)
+        tables /= self.scale
+        self.forbidden_pairs = bool(np.isinf(tables).any())
+        self.tables = np.minimum(tables, self.penalty, tables) if self.forbidden_pairs else tables
+
+        directed = np.concatenate([2 * index, 2 * index + 1])
+        order = np.lexsort((np.tile(weights, 2), directed))
+        self.table, self.weight = directed[order], np.tile(weights, 2)[order]
+        self.source, self.target = edges.T.ravel()[order], edges.T[::-1].ravel()[order]
+        self.reverse = np.roll(np.argsort(order), len(edges))[order]
+
+    def energy(self, labels: np.ndarray) -> float:
+        """The energy of these costs, which also ranks labellings that use forbidden entries."""
+        once = self.table % 2 == 0
+        pairs = self.tables[
+            self.table[once] // 2, labels[self.source[once]], labels[self.target[once]]
+        ]
+        return float(self.unary[np.arange(self.n_sites), labels].sum() + self.weight[once] @ pairs)
+
+    @cached_property
+    def panels(self) -> np.ndarray:
+        """The directed tables in float32, in the layout of `products`: (2T, panels, L, 16)."""
+        count, size = len(self.tables), self.n_labels
+        panels = aligned_zeros((count, 2, self.width // LANES, size, LANES), np.float32)
+        for side, tables in enumerate((self.tables, self.tables.transpose(0, 2, 1))):
+            for p, start in enumerate(range(0, size, LANES)):
+                columns = tables[:, :, start : start + LANES]
+                panels[:, side, p, :, : columns.shape[2]] = columns
+        # Padding repeats the last label, so it never changes a minimum.
+        last = (size - 1) % LANES
+        panels[:, :, -1, :, last + 1 :] = panels[:, :, -1, :, last : last + 1]
+        return panels.reshape(2 * count, *panels.shape[2:])
+
+    def padded(self, rows: np.ndarray) -> np.ndarray:
+        """(n, L) values as (n, width) float32, padded like `panels`."""
+        return np.pad(rows.astype(np.float32), ((0, 0), (0, self.width - self.n_labels)), "edge")
+
+    @cached_property
+    def arcs_into(self) -> tuple[np.ndarray, np.ndarray]:
+        """`(start, arcs)`: the arcs into site i are `arcs[start[i]:start[i + 1]]`."""
+        arcs = np.lexsort((self.source, self.target))
+        return np.searchsorted(self.target[arcs], np.arange(self.n_sites + 1)), arcs
+
+    @cached_property
+    def leaves_first(self) -> np.ndarray | None:
+        """For a forest, an order in which each site has at most one later neighbour."""
+        n, edges = self.n_sites, len(self.source) // 2
+        if edges >= n:
+            return None
+        links = sparse.coo_array((np.ones(2 * edges), (self.source, self.target)), (n, n)).tocsr()
+        trees, tree_of = csgraph.connected_components(links)
+        if edges != n - trees:
+            return None
+        roots = np.unique(tree_of, return_index=True)[1]
+        depth = csgraph.dijkstra(links, indices=roots, min_only=True)
+        return np.argsort(-depth, kind="stable")
+
+
+def _weighted_tables(mrf: MRF) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Edges, a copy of the tables in use, and each edge's table and positive weight."""
+    if isinstance(mrf.pairwise, ScaledTables):
+        scales = mrf.pairwise.scales[mrf.table_index]
+        edges, scales = mrf.edges[scales != 0], scales[scales != 0]
+        signs, index = np.unique(np.sign(scales), return_inverse=True)
+        return edges, signs[:, None, None] * mrf.pairwise.base, index, np.abs(scales)
+    edges, index, tables = mrf.edges, mrf.table_index, mrf.pairwise
+    pairs, pair_of = np.unique(edges.min(1) * mrf.n_sites + edges.max(1), return_inverse=True)
+    if len(pairs) < len(edges) and len(pairs) <= len(tables):
+        # Summing repeated edges costs no memory here, and may reveal a forest.
+        merged = np.zeros((len(pairs), mrf.n_labels, mrf.n_labels))
+        for (i, j), t, pair in zip(edges, index, pair_of, strict=True):
+            merged[pair] += tables[t] if i < j else tables[t].T
+        edges = np.stack(np.divmod(pairs, mrf.n_sites), axis=1)
+        return edges, merged, np.arange(len(pairs)), np.ones(len(pairs))
+    used, index = np.unique(index, return_inverse=True)
+    return edges, tables[used].astype(np.float64, copy=False), index, np.ones(len(edges))
+
+
+def _shift_to_zero(costs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Subtract each row's or table's minimum in place. Returns it, the range and the deviation."""
+    flat = costs.reshape(len(costs), int(np.prod(costs.shape[1:])))
+    low = flat.min(axis=1)
+    low[np.isinf(low)] = 0
+    flat -= low[:, None]
+    span, spread = np.empty((2, len(flat)))
+    step = max(1, 65536 // flat.shape[1])
+    for start in range(0, len(flat), step):
+        block = flat[start : start + step]
+        allowed = np.isfinite(block)
+        block, count = np.where(allowed, block, 0), np.maximum(allowed.sum(axis=1), 1)
+        deviation = np.abs(block - (block.sum(axis=1) / count)[:, None]) * allowed
+        span[start : start + step] = block.max(axis=1)
+        spread[start : start + step] = deviation.sum(axis=1) / count
+    return low, span, spread

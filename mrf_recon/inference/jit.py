@@ -1,0 +1,79 @@
+"""How kernels are compiled, and their random numbers."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels never allocate, so reference counting is off: its atomic updates on shared tables would
+# make threads wait for each other. Costs are finite by the time they get here.
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls, and cache it on disk."""
+    return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def helper(function: F) -> F:
+    """Compile a small function into each kernel that calls it."""
+    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+class _CompileClock(event.Listener):
+    """Tells the user about compilation once, and keeps its time out of solvers' budgets."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._depth = 0
+        self._since = 0.0
+
+    def on_start(self, event: Any) -> None:
+        if self._is_ours(event):
+            if not self._depth:
+                if not self._since:
+                    logging.getLogger("mrf_recon").warning(
+                        "compiling the solver for this machine; later runs reuse the result"
+                    )
+                self._since = time.perf_counter()
+            self._depth += 1
+
+    def on_end(self, event: Any) -> None:
+        if self._is_ours(event):
+            self._depth -= 1
+            if not self._depth:
+                self.seconds += time.perf_counter() - self._since
+
+    def now(self) -> float:
+        """Seconds on a clock that stands still during compilation."""
+        return (self._since if self._depth else time.perf_counter()) - self.seconds
+
+    @staticmethod
+    def _is_ours(event: Any) -> bool:
+        return str(event.data["dispatcher"].py_func.__module__).startswith("mrf_recon.")
+
+
+clock = _CompileClock()
+event.register("numba:compile", clock)
+
+
+@helper
+def uniform(state: np.ndarray) -> float:
+    """The next SplitMix64 number in [0, 1), advancing the uint64 `state[0]`."""
+    state[0] += np.uint64(0x9E3779B97F4A7C15)
+    z = state[0]
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return float((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+
+
+@helper
+def below(state: np.ndarray, limit: int) -> int:
+    """A random whole number in [0, limit)."""
+    return int(uniform(state) * limit)

@@ -1,0 +1,154 @@
+"""Breed children on a grid: paste a region, refill the holes, and anneal what changed."""
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from mrf_recon.inference.field import Graph, State, set_labels, swap, swap_correction, total
+from mrf_recon.inference.jit import below, helper, kernel, uniform
+from mrf_recon.inference.proposals import propose
+from mrf_recon.inference.refill import refill
+from mrf_recon.inference.sweeps import EPSILON
+from mrf_recon.inference.workshop import Workshop
+
+# In units of the costs' scale:
+_CHILD_TEMPERATURE = 1.1
+_LEAST_PULL = 0.3
+_WARM_SWEEPS, _COLD_SWEEPS = 8, 10
+
+
+@helper
+def _index_labels(state: State, shop: Workshop) -> None:
+    """List each label's sites, and price it at half its cost at the worst of them."""
+    shop.used[:] = 0
+    for i in range(len(state.labels)):
+        a = state.labels[i]
+        shop.slot[i] = shop.first[a] + shop.used[a]
+        shop.holder[shop.slot[i]] = i
+        half = state.field[i, a] / 2
+        shop.by_label[a] = max(shop.by_label[a], half) if shop.used[a] else half
+        shop.used[a] += 1
+
+
+@helper
+def _best_partner(graph: Graph, state: State, shop: Workshop, i: int, allowance: float) -> int:
+    """The best swap for site i that raises the energy by less than `allowance`, or −1.
+
+    A swap's change is a sum of two halves, one for each site, so a good swap has a good half.
+    One vector comparison finds the few labels for which site i's half is good; a swap whose good
+    half is the other one is found when that site is visited.
+    """
+    labels, field, price = state.labels, state.field, shop.by_label
+    a, own, narrow = labels[i], field[i], price.dtype.type
+    wanted = (own[a] + allowance) / 2 - _LEAST_PULL / graph.unit
+    limit = narrow(min(max(wanted, shop.extremes[0]), shop.extremes[1]))
+    for b in range(len(own)):
+        shop.flags[b] = narrow(own[b] - price[b]) < limit
+    shop.flags[a] = 0
+    low, partner = allowance, -1
+    for w in range(len(shop.flag_words)):
+        word = shop.flag_words[w]
+        while word:
+            b = w * 8 + (trailing_zeros(word) >> 3)
+            word &= word - np.uint64(1)
+            if b >= len(state.spare) - 1:
+                break
+            for t in range(shop.first[b], shop.first[b + 1]):
+                j = shop.holder[t]
+                change = own[b] - own[a] + field[j, a] - field[j, b]
+                arc = shop.arc[shop.place[j] - shop.place[i] + shop.place[-1]]
+                if arc >= 0:
+                    change += swap_correction(graph, arc, a, b)
+                if change < low:
+                    low, partner = change, np.int64(j)
+    return partner
+
+
+@kernel
+def anneal_marked(
+    graph: Graph, state: State, shop: Workshop, hot: float, cold: float, sweeps: int
+) -> None:
+    """Sweep the marked sites while cooling from `hot` towards `cold`, then until none improves.
+
+    A swap marks the sites round it, so the work stays where the labelling is changing.
+    """
+    for sweep in range(sweeps + _COLD_SWEEPS):
+        temperature = (hot + (cold - hot) * sweep / sweeps) / graph.unit if sweep < sweeps else 0.0
+        _index_labels(state, shop)
+        moved = False
+        for i in range(len(state.labels)):
+            if not shop.marked[i]:
+                continue
+            allowance = (
+                -temperature * np.log(1 - uniform(state.random)) if temperature else -EPSILON
+            )
+            j = _best_partner(graph, state, shop, i, allowance)
+            shop.marked[i] = temperature > 0
+            if j < 0:
+                continue
+            moved = True
+            swap(graph, state, i, j)
+            shop.slot[i], shop.slot[j] = shop.slot[j], shop.slot[i]
+            for site in (i, j):
+                shop.holder[shop.slot[site]], shop.marked[site] = site, True
+                shop.by_label[state.labels[site]] = state.field[site, state.labels[site]] / 2
+                for beside in shop.near[site]:
+                    if beside >= 0:
+                        shop.marked[beside] = True
+        if not (moved or temperature):
+            return
+
+
+@helper
+def _copy(source: State, target: State) -> None:
+    for k in range(len(source.flat)):
+        target.flat[k] = source.flat[k]
+    for k in range(len(source.labels)):
+        target.labels[k] = source.labels[k]
+    for k in range(len(source.spare)):
+        target.spare[k] = source.spare[k]
+
+
+@helper
+def _mark_differences(shop: Workshop, first: np.ndarray, second: np.ndarray) -> bool:
+    differ = False
+    for i in range(len(first)):
+        shop.marked[i] = first[i] != second[i]
+        differ |= shop.marked[i]
+    return differ
+
+
+@kernel
+def breed(
+    graph: Graph,
+    parent: State,
+    child: State,
+    shop: Workshop,
+    donors: np.ndarray,
+    children: int,
+    shift_first: bool,
+    temperature: float,
+) -> float:
+    """Make `children`, each replacing `parent` by the Metropolis rule. Returns its final energy.
+
+    With `shift_first`, the first child is the whole parent shifted, and is kept whatever it costs.
+    """
+    energy = total(graph, parent)
+    for k in range(children):
+        forced = shift_first and k == 0
+        other = donors[below(parent.random, len(donors))]
+        propose(graph, parent, shop, other, forced)
+        if not _mark_differences(shop, shop.target, parent.labels):
+            continue
+        _copy(parent, child)
+        set_labels(graph, child, shop.target)
+        refill(graph, child, shop, parent.labels, other)
+        if not _mark_differences(shop, child.labels, parent.labels):
+            continue
+        anneal_marked(graph, child, shop, _CHILD_TEMPERATURE, 0.0, np.int64(_WARM_SWEEPS))
+        result = total(graph, child)
+        if forced or result < energy - temperature / graph.unit * np.log(
+            1 - uniform(parent.random)
+        ):
+            _copy(child, parent)
+            energy = result
+    return energy

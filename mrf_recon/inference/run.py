@@ -1,0 +1,185 @@
+"""The bookkeeping that every solver shares: options, budget, best labelling, bound and trace."""
+
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from tqdm import tqdm
+
+from mrf_recon.errors import InfeasibleError, InputError
+from mrf_recon.inference.costs import Costs
+from mrf_recon.inference.field import Graph, build_graph
+from mrf_recon.inference.jit import clock
+from mrf_recon.inference.mrf import MRF, ScaledTables
+from mrf_recon.inference.solution import Solution, Status, TracePoint
+from mrf_recon.settings import require
+
+T = TypeVar("T")
+_RELATIVE_GAP = 1e-6
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of every solver. Each solver's own class extends this one."""
+
+    max_iter: int | None = None
+    time_limit: float | None = None
+    polish: bool = True
+
+    def __post_init__(self) -> None:
+        require(self, 1, math.inf, "max_iter")
+        if self.time_limit is not None and not 0 < self.time_limit < math.inf:
+            raise InputError(f"time_limit must be above 0 seconds, not {self.time_limit}")
+
+
+class Run:
+    """One call of a solver. The solver offers labellings, and the run keeps the best valid one.
+
+    Attributes
+    ----------
+    mrf : the problem.
+    rng : the only source of randomness a solver should use.
+    initial : a labelling to start from, or None.
+    """
+
+    def __init__(
+        self,
+        mrf: MRF,
+        options: Options,
+        seed: int,
+        initial: np.ndarray | None = None,
+        threads: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.mrf, self.options, self.initial = mrf, options, initial
+        self.rng = np.random.default_rng(seed)
+        self.labels: np.ndarray | None = None
+        self.energy, self.lower_bound = math.inf, -math.inf
+        self.marginals: np.ndarray | None = None
+        self.status: Status = "converged"
+        self._trace: list[TracePoint] = []
+        self._started = clock.now()
+        self._closed = False
+        self._threads = threads or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        self._pool = ThreadPoolExecutor(self._threads)
+        self._bar = _progress_bar() if progress else None
+
+    @cached_property
+    def costs(self) -> Costs:
+        """The problem, prepared for message passing."""
+        return Costs(self.mrf)
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The problem, prepared for local search."""
+        return build_graph(self.costs)
+
+    @property
+    def seconds(self) -> float:
+        """Time so far, not counting compilation."""
+        return clock.now() - self._started
+
+    @property
+    def time_used(self) -> float:
+        """The share of the time limit that is spent; 0 without one."""
+        return self.seconds / (self.options.time_limit or math.inf)
+
+    @property
+    def expired(self) -> bool:
+        """Whether the solver must return now."""
+        return self._closed or self.time_used >= 1
+
+    @property
+    def proven(self) -> bool:
+        """Whether the bound shows that the best labelling is optimal."""
+        if self.energy == math.inf or self.lower_bound == -math.inf:
+            return False
+        gap = self.energy - self.lower_bound
+        if self._whole_costs:
+            return gap <= 0
+        size = max(min(self.energy - self.costs.offset, abs(self.energy)), self.costs.scale)
+        return gap <= _RELATIVE_GAP * min(size, self.energy - self.costs.offset + self.costs.scale)
+
+    def iterations(self, default: int | None) -> Iterator[float]:
+        """Count `max_iter` iterations, or `default` (None: no end), yielding the share done.
+
+        It always yields once, and stops early at the time limit or once the optimum is proven.
+        """
+        total, done = self.options.max_iter or default or math.inf, 0
+        while True:
+            share = min(max(done / total, self.time_used), 1.0)
+            if self._bar is not None:
+                self._bar.set_postfix_str(f"energy {self.energy:.8g}", refresh=False)
+                self._bar.update(share - self._bar.n)
+            yield share
+            done += 1
+            if self.proven or self.expired or done >= total:
+                self.status = "max_iter" if done >= total else "time_limit"
+                return
+
+    def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        """Apply `function` on the run's threads. Offer the results afterwards, in their order."""
+        return list((map if self._threads == 1 else self._pool.map)(function, items))
+
+    def offer(self, labels: np.ndarray) -> None:
+        """Keep `labels` if they meet the counts and beat the best so far."""
+        labels = self.mrf.check_labels(labels)
+        energy = self.mrf.energy(labels)
+        if energy > self.energy or not self.mrf.meets_counts(labels):
+            return
+        if energy < self.energy:
+            self.labels, self.energy = labels, energy
+            self._record()
+        elif energy == math.inf and (
+            self.labels is None or self.costs.energy(labels) < self.costs.energy(self.labels)
+        ):
+            self.labels = labels  # never returned, but polishing may make it feasible
+
+    def raise_bound(self, bound: float) -> None:
+        """Record a proven lower bound on the energy."""
+        if self._whole_costs and math.isfinite(bound):
+            bound = float(math.ceil(bound))
+        if bound > self.lower_bound:
+            self.lower_bound = bound
+            self._record()
+
+    def close(self) -> None:
+        """Stop the threads and the progress bar."""
+        self._closed = True
+        self._pool.shutdown(cancel_futures=True)
+        if self._bar is not None:
+            self._bar.close()
+
+    def solution(self) -> Solution:
+        """The best labelling, or an error if none was feasible."""
+        if self.labels is None or self.energy == math.inf:
+            raise InfeasibleError(
+                "found no labelling that meets the counts and avoids every forbidden entry; "
+                "there may be none, or 'hybrid' with a longer time_limit may find one"
+            )
+        self._record()
+        status: Status = "optimal" if self.proven else self.status
+        bound = min(self.lower_bound, self.energy)
+        return Solution(self.labels, self.energy, bound, status, self._trace, self.marginals)
+
+    def _record(self) -> None:
+        self._trace.append(
+            TracePoint(self.seconds, self.energy, min(self.lower_bound, self.energy))
+        )
+
+    @cached_property
+    def _whole_costs(self) -> bool:
+        tables = self.mrf.pairwise
+        parts = (tables.base, tables.scales) if isinstance(tables, ScaledTables) else (tables,)
+        return all((part == np.rint(part)).all() for part in (self.mrf.unary, *parts))
+
+
+def _progress_bar() -> tqdm:
+    layout = "solving {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
+    return tqdm(total=1.0, bar_format=layout, delay=1, leave=False, file=sys.stderr)

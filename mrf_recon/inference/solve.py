@@ -1,0 +1,87 @@
+"""The one entry point to every solver."""
+
+import numbers
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from threadpoolctl import ThreadpoolController
+
+from mrf_recon.errors import InfeasibleError, InputError
+from mrf_recon.inference.config import SOLVERS, ConfigLike, resolve
+from mrf_recon.inference.mrf import MRF
+from mrf_recon.inference.polish import polish
+from mrf_recon.inference.run import Run
+from mrf_recon.inference.solution import Interrupted, Solution
+
+
+def solve(
+    mrf: MRF,
+    config: ConfigLike = None,
+    *,
+    seed: int = 0,
+    initial: ArrayLike | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+) -> Solution:
+    """Minimise `mrf.energy` over the labellings that meet its counts.
+
+    Parameters
+    ----------
+    config : a solver or preset name, a TOML file, or a mapping such as
+        `{"solver": "lbp", "max_iter": 100}`. The default is "hybrid".
+    seed : without a time limit, the same seed gives the same result on any number of threads.
+    initial : a labelling to start from. The result is never worse.
+    threads : the default is every core.
+    progress : show a progress bar once the search has run for a second.
+
+    Raises
+    ------
+    InfeasibleError : if no labelling that avoids the forbidden entries was found.
+    Interrupted : on Ctrl-C, with the best solution so far.
+    """
+    if not isinstance(mrf, MRF):
+        raise InputError(f"solve takes an MRF, not {type(mrf).__name__}")
+    name, options = resolve(config)
+    check_seed(seed)
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}")
+    for site in np.flatnonzero(np.isinf(mrf.unary).all(axis=1))[:1]:
+        raise InfeasibleError(f"every label of site {site} is forbidden")
+    start = None if initial is None else mrf.check_labels(initial)
+    if start is not None and not mrf.meets_counts(start):
+        raise InputError("the initial labelling does not meet the counts")
+    run = Run(mrf, options, seed, start, threads, progress)
+    try:
+        if start is not None:
+            run.offer(start)
+        with one_blas_thread():
+            SOLVERS[name].function(run, options)
+            if options.polish:
+                polish(run)
+    except KeyboardInterrupt:
+        if run.energy == np.inf:
+            raise
+        run.status = "interrupted"
+        raise Interrupted(run.solution()) from None
+    finally:
+        run.close()
+    return run.solution()
+
+
+def check_seed(seed: int) -> None:
+    """Refuse a seed that NumPy would not take."""
+    if not isinstance(seed, numbers.Integral) or seed < 0:
+        raise InputError(f"the seed must be a whole number from 0 up, not {seed!r}")
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Our matrices are small: more BLAS threads would only spin, and could change the rounding."""
+    return _controller().limit(limits=1, user_api="blas")  # type: ignore[no-any-return]
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()

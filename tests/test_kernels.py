@@ -1,0 +1,200 @@
+"""Each compiled kernel against a plain NumPy twin."""
+
+import numpy as np
+import pytest
+from helpers import all_energies, grid_mrf, problems, random_mrf
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import logsumexp
+
+from mrf_recon import MRF
+from mrf_recon.inference import rounding
+from mrf_recon.inference.costs import Costs
+from mrf_recon.inference.field import build_graph, new_state, set_labels, total
+from mrf_recon.inference.fusion import fuse
+from mrf_recon.inference.grid import detect_grid
+from mrf_recon.inference.lbp import Propagation
+from mrf_recon.inference.regions import breed
+from mrf_recon.inference.sweeps import heat_bath
+from mrf_recon.inference.tabu import climb, new_memory
+from mrf_recon.inference.trws import Reweighting
+from mrf_recon.inference.workshop import new_workshop
+
+
+def arc_table(costs, h):
+    table = costs.tables[costs.table[h] // 2]
+    return costs.weight[h] * (table.T if costs.table[h] % 2 else table)
+
+
+def some_labels(costs, seed):
+    rng = np.random.default_rng(seed)
+    return rounding.random_labels(costs.n_sites, costs.n_labels, costs.capacity, rng)
+
+
+def without_counts(mrf):
+    return MRF(mrf.unary, mrf.edges, mrf.pairwise, mrf.table_index)
+
+
+@pytest.mark.parametrize("temperature", [0, 0.7])
+@pytest.mark.parametrize("size", [1, 2, 16, 19])
+def test_bp_messages(temperature, size):
+    costs = Costs(without_counts(grid_mrf(0, 4, 5, size)[0]))
+    state, messages = Propagation(costs), np.zeros((len(costs.source), size))
+    for _ in range(3):
+        beliefs = costs.unary.copy()
+        np.add.at(beliefs, costs.target, messages)
+        cavities = beliefs[costs.source] - messages[costs.reverse]
+        joint = np.array(
+            [cavity[:, None] + arc_table(costs, h) for h, cavity in enumerate(cavities)]
+        )
+        new = (
+            -temperature * logsumexp(-joint / temperature, axis=1) if temperature else joint.min(1)
+        )
+        messages = 0.3 * messages + 0.7 * (new - new.min(axis=1, keepdims=True))
+        state.step(temperature, 0.3)
+    np.testing.assert_allclose(state.messages[:, :size], messages, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "mrf", [grid_mrf(0, 5, 7, 19, 2)[0], random_mrf(0, 9, 3)], ids=["grid", "graph"]
+)
+def test_batched_trws_equals_the_site_by_site_algorithm(mrf):
+    costs = Costs(without_counts(mrf))
+    state, messages = Reweighting(costs), np.zeros((len(costs.source), costs.n_labels))
+    for _ in range(2):
+        for direction in (-1, 1):
+            for i in range(costs.n_sites)[::direction]:
+                belief = costs.unary[i] + messages[costs.target == i].sum(axis=0)
+                arcs = np.flatnonzero(costs.source == i)
+                onward = arcs[(costs.target[arcs] - i) * direction > 0]
+                for h in onward:
+                    share = belief / max(len(onward), len(arcs) - len(onward))
+                    new = ((share - messages[costs.reverse[h]])[:, None] + arc_table(costs, h)).min(
+                        0
+                    )
+                    messages[h] = new - new.min()
+        state.iterate()
+    np.testing.assert_allclose(state.messages[:, : costs.n_labels], messages, atol=1e-4)
+
+
+@given(problems(forbidden=0.0))
+def test_costs_keep_the_energy(mrf):
+    costs = Costs(mrf)
+    labels = some_labels(costs, 0)
+    assert costs.offset + costs.scale * costs.energy(labels) == pytest.approx(mrf.energy(labels))
+
+
+@pytest.mark.parametrize(
+    ("mrf", "coarse", "dtype", "tolerance"),
+    [
+        (random_mrf(0, 9, 4, "exact"), False, np.float64, 1e-9),
+        (grid_mrf(0, 3, 3, 5, 3)[0], False, np.float64, 1e-9),
+        (grid_mrf(0, 9, 8, 60, 2)[0], False, np.int16, 0.02),
+        (grid_mrf(0, 9, 8, 60, 2)[0], True, np.int8, 0.5),
+    ],
+)
+def test_the_field_gives_the_change_in_energy(mrf, coarse, dtype, tolerance):
+    costs = Costs(mrf)
+    graph, labels = build_graph(costs, coarse), some_labels(costs, 1)
+    state = new_state(graph, 0, some_labels(costs, 0))
+    before = total(graph, state)
+    set_labels(graph, state, labels.astype(np.uint32))
+    assert graph.rows.dtype == dtype
+    expected = costs.energy(labels) - costs.energy(some_labels(costs, 0))
+    assert (total(graph, state) - before) * graph.unit == pytest.approx(expected, abs=tolerance)
+    for site, label in np.ndindex(costs.n_sites, 4):
+        moved = np.where(np.arange(costs.n_sites) == site, label, labels)
+        change = (float(state.field[site, label]) - state.field[site, labels[site]]) * graph.unit
+        assert change == pytest.approx(costs.energy(moved) - costs.energy(labels), abs=tolerance)
+
+
+def single_moves(mrf, labels):
+    for i in range(mrf.n_sites):
+        options = [{i: label} for label in range(mrf.n_labels)]
+        if mrf.counts is not None:
+            options += [{i: labels[j], j: labels[i]} for j in range(i)]
+        for change in options:
+            moved = np.array([change.get(k, label) for k, label in enumerate(labels)])
+            if mrf.meets_counts(moved):
+                yield moved
+
+
+@given(problems(forbidden=0.0))
+def test_a_step_of_steepest_descent_takes_the_best_move(mrf):
+    costs = Costs(mrf)
+    graph, labels = build_graph(costs), some_labels(costs, 0)
+    state = new_state(graph, 0, labels)
+    climb(graph, state, new_memory(graph), 1, 0)
+    assert mrf.energy(state.labels) == pytest.approx(
+        min(map(mrf.energy, single_moves(mrf, labels)))
+    )
+
+
+@given(problems(forbidden=0.0))
+def test_cold_sweeps_end_in_a_local_minimum(mrf):
+    costs = Costs(mrf)
+    graph = build_graph(costs)
+    state = new_state(graph, 0, some_labels(costs, 0))
+    heat_bath(graph, state, np.zeros(50))
+    assert min(map(mrf.energy, single_moves(mrf, state.labels))) > mrf.energy(state.labels) - 1e-6
+
+
+def test_the_heat_bath_samples_the_boltzmann_distribution():
+    mrf = random_mrf(0, 3, 3)
+    costs = Costs(mrf)
+    graph = build_graph(costs)
+    state, seen = new_state(graph, 0, some_labels(costs, 0)), np.zeros(27)
+    for _ in range(20_000):
+        heat_bath(graph, state, np.full(2, 1.5))
+        seen[state.labels @ [9, 3, 1]] += 1
+    odds = np.exp(-all_energies(mrf)[1] / (1.5 * costs.scale))
+    np.testing.assert_allclose(seen / seen.sum(), odds / odds.sum(), atol=0.015)
+
+
+@given(st.integers(0, 999), st.integers(2, 9), st.integers(2, 9), st.sampled_from([1, 3, 60]))
+def test_region_moves_keep_the_counts_and_the_field(seed, rows, cols, size):
+    mrf = grid_mrf(seed, rows, cols, min(size, rows * cols), 2)[0]
+    costs = Costs(mrf)
+    graph = build_graph(costs, coarse=True)
+    parent, child = new_state(graph, seed, some_labels(costs, 0)), new_state(graph, seed)
+    donors = np.array([some_labels(costs, k) for k in (1, 2)], np.uint32)
+    energy = breed(graph, parent, child, new_workshop(graph, (rows, cols)), donors, 30, True, 0.5)
+    assert mrf.meets_counts(parent.labels)
+    fresh = new_state(graph, 0, parent.labels)
+    np.testing.assert_allclose(parent.field, fresh.field, atol=1e-9)
+    assert energy == pytest.approx(total(graph, fresh))
+
+
+@given(problems(forbidden=0.0))
+def test_fusion_is_no_worse_than_either_parent(mrf):
+    costs = Costs(mrf)
+    first, second = some_labels(costs, 0), some_labels(costs, 1)
+    fused = fuse(costs, first, second)
+    assert mrf.meets_counts(fused)
+    assert mrf.energy(fused) <= min(mrf.energy(first), mrf.energy(second)) + 1e-9
+
+
+def test_fusion_takes_the_better_half_of_each():
+    mrf = MRF([[0, 1]] * 5, [(0, 1), (1, 2), (2, 3), (3, 4)], np.zeros((2, 2)))
+    assert not fuse(Costs(mrf), np.array([1, 1, 0, 0, 0]), np.array([0, 0, 0, 1, 1])).any()
+
+
+@pytest.mark.parametrize("largest", [0, 10**9], ids=["transportation", "hungarian"])
+@pytest.mark.parametrize("counts", ["exact", "at_most"])
+def test_assignment_is_optimal(largest, counts, monkeypatch):
+    monkeypatch.setattr(rounding, "_LARGEST_ASSIGNMENT", largest)
+    for seed in range(10):
+        drawn = random_mrf(seed, 7, 3, counts)
+        mrf = MRF(drawn.unary, [], [], None, drawn.counts, at_most=True)
+        labels = rounding.assign(mrf.unary, mrf.counts)
+        assert mrf.meets_counts(labels)
+        assert mrf.energy(labels) == pytest.approx(all_energies(mrf)[1].min())
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (3, 7), (7, 3), (6, 4)])
+def test_grids_are_recognised(shape):
+    mrf = grid_mrf(0, *shape, 4, 3)[0]
+    assert detect_grid(Costs(mrf)) == shape
+    if shape != (2, 2):
+        broken = MRF(mrf.unary, mrf.edges[1:], mrf.pairwise, mrf.table_index[1:], mrf.counts)
+        assert detect_grid(Costs(broken)) is None

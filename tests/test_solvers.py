@@ -1,0 +1,259 @@
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from helpers import all_energies, grid_mrf, lp_optimum, optimum, plain_energy, problems, random_mrf
+from hypothesis import given, settings
+from scipy.special import softmax
+
+import mrf_recon
+from mrf_recon import MRF, InfeasibleError, InputError, ScaledTables, solve
+from mrf_recon.files import presets
+from mrf_recon.inference.config import SOLVERS, read_config
+from mrf_recon.inference.costs import Costs
+from mrf_recon.inference.jit import clock
+from mrf_recon.inference.trws import Reweighting
+
+CONFIGS = {
+    "lbp": {"solver": "lbp", "max_iter": 15},
+    "max-product": {"solver": "lbp", "variant": "max_product", "max_iter": 15},
+    "trws": {"solver": "trws", "max_iter": 15},
+    "hybrid": {"solver": "hybrid", "max_iter": 2},
+    "hill_climb": {"solver": "hill_climb"},
+    "anneal": {"solver": "anneal", "max_iter": 20},
+    "genetic": {"solver": "genetic", "population": 10, "max_iter": 50},
+}
+each_solver = pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
+
+
+@each_solver
+@given(problems())
+def test_bound_optimum_and_energy_are_in_order(config, mrf):
+    solution, best = solve(mrf, config), optimum(mrf)
+    assert solution.lower_bound <= best + 1e-12 <= solution.energy + 2e-12 < np.inf
+    assert solution.energy == pytest.approx(plain_energy(mrf, solution.labels))
+    used = np.bincount(solution.labels, minlength=mrf.n_labels)
+    assert mrf.counts is None or (used <= mrf.counts).all()
+    assert solution.status != "optimal" or solution.energy == pytest.approx(best, abs=1e-4)
+    assert all(point.lower_bound <= best + 1e-12 for point in solution.trace)
+
+
+@each_solver
+@given(problems(counts="exact", forbidden=0.0))
+@settings(max_examples=15)
+def test_unpolished_labellings_have_exactly_the_counts(config, mrf):
+    labels = solve(mrf, config | {"polish": False}).labels
+    assert np.bincount(labels, minlength=mrf.n_labels).tolist() == mrf.counts.tolist()
+
+
+@given(problems())
+def test_hybrid_finds_the_optimum_of_small_problems(mrf):
+    assert solve(mrf, {"max_iter": 3}).energy == pytest.approx(optimum(mrf))
+
+
+@pytest.mark.parametrize(
+    "config", [{"solver": "trws"}, {"solver": "lbp"}, {"solver": "lbp", "variant": "max_product"}]
+)
+@given(problems(counts=None, tree=True))
+def test_message_passing_is_exact_on_trees(config, mrf):
+    solution = solve(mrf, config | {"polish": False})
+    assert solution.energy == pytest.approx(optimum(mrf))
+    assert config["solver"] == "lbp" or solution.status == "optimal"
+
+
+@pytest.mark.parametrize("solver", ["lbp", "trws"])
+def test_a_long_chain_matches_dynamic_programming(solver):
+    rng = np.random.default_rng(0)
+    unary, table = rng.normal(size=(400, 5)), 30 * (1 - np.eye(5))
+    best = unary[0]
+    for row in unary[1:]:
+        best = (best[:, None] + table).min(axis=0) + row
+    chain = MRF(unary, list(itertools.pairwise(range(400))), table)
+    assert solve(chain, {"solver": solver, "polish": False}).energy == pytest.approx(best.min())
+
+
+@pytest.mark.parametrize("scale", [0.01, 1, 40])
+@given(problems(counts=None, tree=True))
+@settings(max_examples=25)
+def test_marginals_are_exact_on_trees(scale, mrf):
+    mrf = MRF(scale * mrf.unary, mrf.edges, scale * mrf.pairwise, mrf.table_index)
+    labellings, energies = all_energies(mrf)
+    expected = np.tensordot(
+        softmax(-energies), labellings[:, :, None] == np.arange(mrf.n_labels), 1
+    )
+    np.testing.assert_allclose(solve(mrf, "lbp").marginals, expected, atol=1e-3)
+
+
+def test_marginals_add_up_to_the_counts():
+    mrf = random_mrf(1, n=12, size=4, counts="exact")
+    mrf = MRF(mrf.unary, mrf.edges, mrf.pairwise / 8, mrf.table_index, mrf.counts)
+    np.testing.assert_allclose(solve(mrf, "lbp").marginals.sum(axis=0), mrf.counts, atol=0.01)
+
+
+@given(problems(n=7, size=4, forbidden=0.0))
+def test_the_bound_never_falls_while_multipliers_are_fixed(mrf):
+    state = Reweighting(Costs(mrf))
+    for _ in range(3):
+        state.iterate(0.5)
+    bounds = [(state.iterate(0.0), state.certified_bound()) for _ in range(20)]
+    running, certified = np.transpose(bounds)
+    assert np.diff(certified).min() > -1e-4
+    np.testing.assert_allclose(running, certified, atol=1e-3)
+
+
+@given(problems(n=6, size=3, forbidden=0.0))
+def test_the_bound_never_exceeds_the_lp_optimum(mrf):
+    state, limit = Reweighting(Costs(mrf)), lp_optimum(mrf)
+    for _ in range(30):
+        state.iterate(0.5)
+        assert state.certified_bound() <= limit + 1e-7
+
+
+def test_multipliers_tighten_the_bound():
+    mrf = random_mrf(3, n=7, size=4, counts="exact")
+    free, priced = (
+        solve(mrf, {"solver": "trws", "multiplier_step": s}).lower_bound for s in (0, 0.5)
+    )
+    assert priced - free > 0.7 * (lp_optimum(mrf) - free) > 0.1
+
+
+@each_solver
+def test_the_scale_of_the_costs_changes_nothing(config):
+    mrf = random_mrf(2, n=30, size=6, counts="exact")
+    scaled = MRF(1024 * mrf.unary, mrf.edges, 1024 * mrf.pairwise, mrf.table_index, mrf.counts)
+    assert solve(scaled, config).labels.tolist() == solve(mrf, config).labels.tolist()
+
+
+@each_solver
+def test_reversing_edges_equals_transposing_tables(config):
+    mrf = random_mrf(4, counts="exact")
+    flipped = MRF(
+        mrf.unary, mrf.edges[:, ::-1], mrf.pairwise.transpose(0, 2, 1), mrf.table_index, mrf.counts
+    )
+    assert solve(flipped, config).energy == pytest.approx(solve(mrf, config).energy)
+
+
+@each_solver
+def test_scaled_tables_with_any_sign_are_solved(config):
+    rng = np.random.default_rng(0)
+    edges = list(itertools.permutations(range(5), 2))
+    tables = ScaledTables(rng.normal(size=(5, 5)), rng.integers(-3, 4, len(edges)))
+    mrf = MRF(rng.normal(size=(5, 5)), edges, tables, counts=[1] * 5)
+    solution, energies = solve(mrf, config), all_energies(mrf)[1]
+    assert solution.lower_bound <= energies.min() + 1e-9
+    assert solution.energy <= np.quantile(energies, 0.1)
+
+
+@each_solver
+@pytest.mark.parametrize(
+    "mrf", [grid_mrf(0, 9, 9, 70, 2)[0], random_mrf(0, 40, 8, "at_most")], ids=["grid", "graph"]
+)
+def test_a_seed_gives_one_result_on_any_number_of_threads(config, mrf):
+    results = [solve(mrf, config, seed=5, threads=threads).labels.tolist() for threads in (1, 2, 3)]
+    assert results[0] == results[1] == results[2]
+
+
+@pytest.mark.parametrize("shape", [(5, 6, 20, 1), (10, 9, 80, 2), (2, 7, 14, 1)])
+def test_region_search_recovers_a_planted_grid(shape):
+    mrf, planted = grid_mrf(1, *shape)
+    assert solve(mrf, {"max_iter": 10}).energy <= mrf.energy(planted) + 1e-9
+
+
+@pytest.mark.parametrize("counts", [None, "at_most"])
+def test_grids_without_exact_counts_are_solved(counts):
+    grid, _ = grid_mrf(0, 2, 4, 3)
+    mrf = MRF(
+        grid.unary,
+        grid.edges,
+        grid.pairwise,
+        grid.table_index,
+        counts and [4] * 3,
+        at_most=bool(counts),
+    )
+    assert solve(mrf).energy == pytest.approx(optimum(mrf))
+
+
+@each_solver
+def test_the_result_is_never_worse_than_the_initial_labelling(config):
+    mrf, planted = grid_mrf(0)
+    assert solve(mrf, config, initial=planted).energy <= mrf.energy(planted)
+
+
+@each_solver
+def test_an_infeasible_problem_is_an_error(config):
+    triangle = MRF(np.zeros((3, 2)), [(0, 1), (1, 2), (0, 2)], np.where(np.eye(2), np.inf, 0))
+    with pytest.raises(InfeasibleError):
+        solve(triangle, config)
+
+
+@each_solver
+def test_a_time_limit_ends_the_search(config, monkeypatch):
+    monkeypatch.setattr(clock, "now", itertools.count(step=0.01).__next__)
+    mrf = grid_mrf(0, 6, 6, 30)[0]
+    mrf = MRF(mrf.unary, mrf.edges, mrf.pairwise.clip(-1, 1), mrf.table_index, mrf.counts)
+    solution = solve(mrf, config | {"max_iter": 10**9, "time_limit": 0.2}, threads=1)
+    assert solution.status == "time_limit"
+    assert solution.seconds < 0.5
+    assert mrf.feasible(solution.labels)
+
+
+@pytest.fixture
+def registry():
+    before = dict(SOLVERS)
+    yield
+    SOLVERS.clear()
+    SOLVERS.update(before)
+
+
+def test_a_registered_solver_is_selected_by_config(registry):
+    @dataclass(frozen=True)
+    class Constant(mrf_recon.Options):
+        label: int = 0
+
+    mrf_recon.register_solver("constant", lambda run, o: run.offer([o.label] * 6), Constant)
+    config = {"solver": "constant", "label": 2, "polish": False}
+    assert solve(random_mrf(0), config).labels.tolist() == [2] * 6
+    with pytest.raises(InfeasibleError):  # it breaks the counts
+        solve(random_mrf(0, counts="exact"), config)
+    with pytest.raises(InputError, match="built-in"):
+        mrf_recon.register_solver("lbp", print)
+
+
+def test_ctrl_c_carries_the_best_so_far(registry):
+    def interrupted(run, options):
+        run.offer([1] * 6)
+        raise KeyboardInterrupt
+
+    mrf_recon.register_solver("interrupted", interrupted)
+    with pytest.raises(mrf_recon.Interrupted) as stop:
+        solve(random_mrf(0), "interrupted")
+    assert (stop.value.result.status, stop.value.result.labels.tolist()) == ("interrupted", [1] * 6)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ("trw", "did you mean 'trws'.*anneal, fast"),
+        ({"solver": "bp"}, "valid: anneal, genetic"),
+        ({"solver": "lbp", "dampening": 1}, "did you mean 'damping'.*max_iter"),
+        ({"solver": "lbp", "variant": "mean"}, "max_product, sum_product"),
+        ({"max_iter": 0}, "at least 1"),
+        ({"max_iter": 2.5}, "whole number"),
+        ({"polish": "no"}, "true or false"),
+        ({"time_limit": float("nan")}, "above 0"),
+        ("missing.toml", "no such file"),
+        (3, "a name, a mapping"),
+    ],
+)
+def test_bad_configs_list_what_is_valid(config, message):
+    with pytest.raises(InputError, match=message):
+        solve(random_mrf(0), config)
+
+
+def test_presets_read_the_same_by_name_and_by_path(tmp_path):
+    assert {"fast", "thorough", "lbp", "trws"} <= set(presets("inference"))
+    for name, path in presets("inference").items():
+        assert read_config(name) == read_config(path)
+    (tmp_path / "mine.toml").write_bytes(b'\xef\xbb\xbfSolver = "LBP"\r\nmax_iter = 7\r\n')
+    assert read_config(tmp_path / "mine.toml") == read_config({"solver": "lbp", "max_iter": 7})
