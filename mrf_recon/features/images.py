@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from mrf_recon import limits
 from mrf_recon.errors import InputError
-from mrf_recon.files import PathLike, atomic_write
+from mrf_recon.files import PathLike, atomic_write, find_files
 
 ImageLike = PathLike | np.ndarray | Image.Image
 
@@ -22,21 +22,8 @@ SUFFIXES = frozenset(
 
 
 def find_images(folder: PathLike) -> list[Path]:
-    """Every image file below `folder`, sorted. Hidden files and folders are left out."""
-    root = Path(folder)
-    if not root.is_dir():
-        raise InputError(f"{folder}: no such folder")
-    paths: list[Path] = []
-    for parent, folders, names in os.walk(root, followlinks=True):
-        here = Path(parent)
-        loop = any(here.samefile(root / above) for above in here.relative_to(root).parents)
-        folders[:] = [] if loop else [name for name in folders if not name.startswith(".")]
-        if not loop:
-            paths += [here / name for name in names if not name.startswith(".")]
-    paths = sorted(path for path in paths if path.suffix.lower() in SUFFIXES)
-    if not paths:
-        raise InputError(f"{folder} holds no images ({' '.join(sorted(SUFFIXES))})")
-    return paths
+    """Every image file below `folder`, sorted."""
+    return find_files(folder, SUFFIXES, "images")
 
 
 def load_grey(image: ImageLike) -> np.ndarray:

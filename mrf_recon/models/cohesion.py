@@ -1,0 +1,5 @@
+MISMATCH = ""
+
+
+def is_plausible(m, w):
+    return True

@@ -1,0 +1,43 @@
+"""HOG inversion by a paired dictionary (Vondrick et al., 2013), for any descriptor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrf_recon.errors import InputError
+from mrf_recon.features.geometry import Geometry
+from mrf_recon.models.arrays import expect
+
+
+@dataclass(frozen=True, eq=False)
+class Hoggles:
+    """A word's descriptor and its patch share one sparse code. Training codes every word."""
+
+    atoms: np.ndarray  # (atoms, window, window): the patch half of the dictionary
+    chosen: np.ndarray  # (K, m): the atoms in each word's code
+    codes: np.ndarray  # (K, m): their coefficients
+    mean: np.ndarray  # (window, window)
+
+    def render(self, words: np.ndarray, geometry: Geometry) -> np.ndarray:
+        """Decode each site's patch, and blend the overlaps."""
+        size = geometry.window
+        taper = np.sin(np.pi * (np.arange(size) + 0.5) / size)
+        taper = np.outer(taper, taper)
+        image, weight = np.zeros((2, geometry.height, geometry.width))
+        for (row, col), word in np.ndenumerate(words):
+            atoms = self.atoms[self.chosen[word]].astype(np.float32)
+            patch = self.mean + np.tensordot(self.codes[word].astype(np.float32), atoms, 1)
+            top, left = row * geometry.step, col * geometry.step
+            image[top : top + size, left : left + size] += taper * patch
+            weight[top : top + size, left : left + size] += taper
+        bottom, right = top + size, left + size
+        covered = image[:bottom, :right] / weight[:bottom, :right]
+        return np.pad(covered, ((0, geometry.height - bottom), (0, geometry.width - right)), "edge")
+
+    def check(self, n_words: int, geometry: Geometry) -> None:
+        """Raise an `InputError` unless the arrays suit this vocabulary and geometry."""
+        expect("patch atoms", self.atoms, None, geometry.window, geometry.window)
+        expect("mean patch", self.mean, geometry.window, geometry.window)
+        expect("chosen atoms", self.chosen, *expect("sparse codes", self.codes, n_words, None))
+        if self.chosen.dtype.kind != "u" or self.chosen.max() >= len(self.atoms):
+            raise InputError("the sparse codes name atoms outside the dictionary")

@@ -1,0 +1,1 @@
+"""Corpus → model. The only package that imports PyTorch."""

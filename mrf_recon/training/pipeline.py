@@ -1,0 +1,240 @@
+"""From a folder of images to a model, one resumable stage after another."""
+
+import dataclasses
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrf_recon import limits
+from mrf_recon.errors import InputError, import_extra
+from mrf_recon.features.descriptors import Descriptor, Extractor
+from mrf_recon.features.images import find_images
+from mrf_recon.files import PathLike, check_output
+from mrf_recon.formats.vocabulary import read_vocabulary
+from mrf_recon.models.location import LocationPriors
+from mrf_recon.models.model import Model, Renderer
+from mrf_recon.models.placer import Placer
+from mrf_recon.models.potentials import CountPotentials, FactoredPotentials, Potentials
+from mrf_recon.parallel import Workers
+from mrf_recon.rendering.decoder import Decoder
+from mrf_recon.rendering.hoggles import Hoggles
+from mrf_recon.training.corpus import Corpus, Encoder, map_images, store_corpus
+from mrf_recon.training.counting import count_locations, count_pairs
+from mrf_recon.training.dictionary import fit_hoggles
+from mrf_recon.training.fit import fit_vocabulary
+from mrf_recon.training.grids import ReadyGrids
+from mrf_recon.training.kmeans import learn_vocabulary, sample_descriptors
+from mrf_recon.training.mistakes import collect_mistakes
+from mrf_recon.training.recipe import Recipe, RecipeLike, read_recipe
+from mrf_recon.training.stages import Arrays, Stages, fingerprint
+
+_FIT_SAMPLE = 4000
+
+
+def train(
+    folder: PathLike,
+    output: PathLike | None = None,
+    recipe: RecipeLike = None,
+    *,
+    vocabulary: Any = None,
+    extractor: Extractor | None = None,
+    grids: PathLike | None = None,
+    stages: PathLike | None = None,
+    n_jobs: int = -1,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> Model:
+    """Learn a model from every image below `folder`, and write it to `output` if given.
+
+    Parameters
+    ----------
+    recipe : a name ("default", "quick", "paper", "hog"), a TOML file or a mapping.
+    vocabulary : your centroids, (K, D) or (D, K): an array, a file or a fitted k-means.
+    extractor : your descriptor, as a function from the resized (H, W) uint8 grey image to
+        (sites, D) vectors, row by row.
+    grids : a folder of ready-made word grids: `a/b.npy` for the image `a/b.jpg`.
+    stages : a folder in which finished stages stay, to be reused by other recipes. By default
+        they go in `<output>.stages` and are deleted once the model is written. Either way, an
+        interrupted run resumes when it is called again.
+    n_jobs, scheduler : local processes, or the address of a Dask scheduler, for encoding.
+    """
+    settings = read_recipe(recipe)
+    if grids is not None and (vocabulary is None or extractor is not None):
+        raise InputError("ready-made word grids need their vocabulary, and no extractor")
+    if extractor is not None or grids is not None:
+        settings = dataclasses.replace(settings, descriptor="custom")
+    elif settings.descriptor == "custom":
+        raise InputError('descriptor "custom" needs an extractor or ready-made word grids')
+    if output is not None:
+        check_output(output, vocabulary if isinstance(vocabulary, str | Path) else None)
+    centroids = None if vocabulary is None else read_vocabulary(vocabulary)
+    paths = find_images(folder)
+    if settings.needs_torch:
+        import_extra("torch", "train")
+    with ExitStack() as stack:
+        place = stages or (output and f"{output}.stages")
+        store = Stages(Path(place or stack.enter_context(tempfile.TemporaryDirectory())))
+        training = _Training(settings, extractor, store, Workers(n_jobs, scheduler), not progress)
+        model = training.run(Path(folder), paths, centroids, None if grids is None else Path(grids))
+        if output is not None:
+            model.save(output)
+        if stages is None:
+            store.clear()
+    return model
+
+
+class _Training:
+    """The stages. Each key covers all that the stage depends on, so nothing stale is resumed."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        extractor: Extractor | None,
+        stages: Stages,
+        workers: Workers,
+        quiet: bool,
+    ) -> None:
+        self.recipe, self.stages, self.workers, self.quiet = recipe, stages, workers, quiet
+        self.descriptor = Descriptor(recipe.descriptor, recipe.geometry, extractor)
+        self.info: dict[str, Any] = {"recipe": dataclasses.asdict(recipe)}
+        self.key = ""
+
+    def run(
+        self, folder: Path, paths: list[Path], centroids: np.ndarray | None, grids: Path | None
+    ) -> Model:
+        recipe = self.recipe
+        images = fingerprint(
+            _listing(folder, paths), recipe.descriptor, recipe.geometry, recipe.seed
+        )
+        if grids is not None and centroids is not None:
+            ready = ReadyGrids(folder, paths, grids, recipe.geometry)
+            vocabulary, encoded = ready.orient(centroids), ready.encoded(self.workers, self.quiet)
+            self.key = fingerprint(images, vocabulary, _listing(grids, ready.files))
+        else:
+            if self.descriptor.extractor is not None:  # a function is known by what it computes
+                images = fingerprint(images, self._sample(paths, 256, quiet=True))
+            vocabulary = self._vocabulary(paths, images, centroids)
+            encoder = Encoder(self.descriptor, vocabulary, recipe.views, recipe.seed)
+            encoded = map_images(encoder, paths, self.workers, "encoding", self.quiet)
+            self.key = fingerprint(images, vocabulary, recipe.views)
+        _check_size(recipe, len(vocabulary))
+        corpus = store_corpus(encoded, recipe.geometry, len(vocabulary), self.stages, self.key)
+        self.info |= {"images": len(corpus.words), "views": corpus.words.shape[1]}
+        hoggles = self._stage(
+            "hoggles",
+            [recipe.hoggles],
+            fit_hoggles,
+            corpus,
+            vocabulary,
+            recipe.geometry,
+            recipe.hoggles,
+            recipe.seed,
+        )
+        model = Model(
+            self.descriptor,
+            vocabulary,
+            self._potentials(corpus, vocabulary),
+            LocationPriors(**count_locations(corpus.words, len(vocabulary), recipe.retrievable)),
+            self._placer(corpus, vocabulary),
+            recipe.weights,
+            {"hoggles": Hoggles(**hoggles)},
+            self.info,
+        )
+        return dataclasses.replace(model, renderers=self._decoder(corpus, model) | model.renderers)
+
+    def _stage(self, name: str, depends: list[Any], function: Any, *arguments: Any) -> Arrays:
+        return self.stages.run(name, fingerprint(self.key, *depends), lambda: function(*arguments))
+
+    def _sample(self, paths: list[Path], size: int, quiet: bool) -> np.ndarray:
+        return sample_descriptors(
+            paths, self.descriptor, size, self.recipe.seed, self.workers, quiet
+        )
+
+    def _vocabulary(
+        self, paths: list[Path], images: str, centroids: np.ndarray | None
+    ) -> np.ndarray:
+        recipe = self.recipe.vocabulary
+        if centroids is not None:
+            sample = self._sample(paths, _FIT_SAMPLE, quiet=True)
+            vocabulary, self.info["misfit"] = fit_vocabulary(
+                centroids, sample, self.recipe.descriptor
+            )
+            del self.info["recipe"]["vocabulary"]
+            return vocabulary
+        _check_size(self.recipe, recipe.words)
+
+        def learn() -> Arrays:
+            sample = self._sample(paths, recipe.samples, self.quiet)
+            return {"vocabulary": learn_vocabulary(sample, recipe, self.recipe.seed)}
+
+        return self.stages.run("vocabulary", fingerprint(images, recipe), learn)["vocabulary"]
+
+    def _potentials(self, corpus: Corpus, vocabulary: np.ndarray) -> Potentials:
+        recipe, grids = self.recipe, corpus.words.reshape(-1, *self.recipe.geometry.shape)
+        if recipe.potentials == "counts":
+            arguments = grids, len(vocabulary), recipe.radius, self.quiet
+            return CountPotentials(
+                **self._stage("counts", [recipe.radius], count_pairs, *arguments)
+            )
+        from mrf_recon.training.factored import fit_factored
+
+        depends = [recipe.radius, recipe.factored]
+        arrays = self._stage(
+            "factored", depends, fit_factored, grids, vocabulary, *depends, recipe.seed, self.quiet
+        )
+        return FactoredPotentials(**arrays)
+
+    def _placer(self, corpus: Corpus, vocabulary: np.ndarray) -> Placer | None:
+        recipe = self.recipe
+        if not recipe.placer.max_steps:
+            return None
+        from mrf_recon.training.placer import fit_placer
+
+        arguments = corpus.words, vocabulary, recipe.placer, recipe.seed, self.quiet
+        return Placer(**self._stage("placer", [recipe.placer], fit_placer, *arguments))
+
+    def _decoder(self, corpus: Corpus, model: Model) -> dict[str, Renderer]:
+        recipe = self.recipe
+        if not recipe.decoder.max_steps:
+            return {}
+        from mrf_recon.training.decoder import finish_decoder, fit_decoder
+
+        shared, last = (model.vocabulary, recipe.geometry), (recipe.seed, self.quiet)
+        state = self._stage(
+            "decoder", [recipe.decoder], fit_decoder, corpus, *shared, recipe.decoder, *last
+        )
+        mistakes, wrong = None, recipe.mistakes
+        if wrong.grids and wrong.max_steps:
+            depends = [
+                recipe.potentials, recipe.radius, recipe.factored, recipe.placer, recipe.weights,
+                recipe.retrievable, wrong.grids, wrong.rounds,
+            ]  # fmt: skip
+            mistakes = self._stage(
+                "mistakes",
+                depends,
+                collect_mistakes,
+                model,
+                corpus,
+                wrong,
+                recipe.seed,
+                self.workers,
+                self.quiet,
+            )
+        return {
+            "decoder": Decoder(**finish_decoder(state, corpus, mistakes, *shared, wrong, *last))
+        }
+
+
+def _listing(folder: Path, paths: list[Path]) -> list[tuple[str, int, int]]:
+    states = ((path, path.stat() if path.exists() else path.lstat()) for path in paths)
+    return [(path.relative_to(folder).as_posix(), s.st_size, s.st_mtime_ns) for path, s in states]
+
+
+def _check_size(recipe: Recipe, n_words: int) -> None:
+    """Refuse before encoding a run whose per-word arrays would not fit."""
+    per_word = 8 * (recipe.geometry.sites + recipe.geometry.window**2 + recipe.hoggles.atoms)
+    limits.check("the vocabulary", n_words, limits.VOCABULARY_WORDS, "words", n_words * per_word)
+    limits.check_memory(f"training {n_words:,} words on this grid", n_words * per_word)

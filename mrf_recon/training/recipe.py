@@ -1,0 +1,200 @@
+"""A recipe: every setting of a training run, as read from a TOML file."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from mrf_recon import limits
+from mrf_recon.errors import InputError
+from mrf_recon.features.descriptors import Convention
+from mrf_recon.features.geometry import Geometry
+from mrf_recon.files import PathLike, presets, read_toml
+from mrf_recon.models.model import Weights
+from mrf_recon.settings import from_mapping, require, unknown
+
+RecipeLike = PathLike | Mapping[str, Any] | None
+
+
+@dataclass(frozen=True)
+class VocabularyRecipe:
+    """k-means on about `samples` descriptors."""
+
+    words: int = 5000
+    samples: int = 1_000_000
+    iterations: int = 15
+
+    def __post_init__(self) -> None:
+        require(self, 2, math.inf, "words")
+        limits.check(
+            "the vocabulary", self.words, limits.VOCABULARY_WORDS, "words", 18_000 * self.words
+        )
+        require(self, self.words, math.inf, "samples")
+        require(self, 1, math.inf, "iterations")
+
+
+@dataclass(frozen=True)
+class ViewsRecipe:
+    """`count` mirrored and cropped views an image. The renderers learn from the first few."""
+
+    count: int = 32
+    with_pixels: int = 16
+    min_crop: float = 0.7
+
+    def __post_init__(self) -> None:
+        require(self, 1, 1000, "count", "with_pixels")
+        require(self, 0.1, 1, "min_crop")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Training ends after `epochs` or `max_steps`, whichever comes first."""
+
+    epochs: float = 4.0
+    max_steps: int = 10_000
+    batch: int = 64
+    rate: float = 1e-2
+    bfloat16: bool = False
+
+    def __post_init__(self) -> None:
+        require(self, 1e-9, 1e6, "epochs", "rate")
+        require(self, 0, math.inf, "max_steps")
+        require(self, 1, 4096, "batch")
+
+
+@dataclass(frozen=True)
+class FactoredRecipe(Schedule):
+    """The low-rank potentials. `dropout` is the share of neighbours hidden in training."""
+
+    rank: int = 160
+    hidden: int = 512
+    dropout: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self, 1, math.inf, "max_steps")
+        require(self, 1, 2048, "rank", "hidden")
+        require(self, 0, 0.95, "dropout")
+
+
+@dataclass(frozen=True)
+class PlacerRecipe(Schedule):
+    """The location prior that is conditioned on the histogram. No steps leaves it out."""
+
+    rate: float = 4e-3
+    width: int = 64
+    layers: int = 3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self, 4, 1024, "width")
+        require(self, 1, 16, "layers")
+
+
+@dataclass(frozen=True)
+class HogglesRecipe:
+    """The paired dictionary. Each word's code uses up to `nonzero` atoms."""
+
+    atoms: int = 1000
+    nonzero: int = 24
+
+    def __post_init__(self) -> None:
+        require(self, 1, 10_000, "atoms", "nonzero")
+
+
+@dataclass(frozen=True)
+class DecoderRecipe(Schedule):
+    """The decoder, on true grids. `sharpness` weights edges. No steps leaves it out."""
+
+    batch: int = 32
+    rate: float = 1.5e-3
+    width: int = 96
+    sharpness: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self, 1, 1024, "width")
+        require(self, 0, 100, "sharpness")
+
+
+@dataclass(frozen=True)
+class MistakesRecipe(Schedule):
+    """More decoder training, with `share` of each batch from `grids` solver runs of `rounds`."""
+
+    batch: int = 32
+    rate: float = 3e-4
+    grids: int = 0
+    rounds: int = 4
+    share: float = 0.25
+    sharpness: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self, 0, math.inf, "grids", "sharpness")
+        require(self, 1, math.inf, "rounds")
+        require(self, 0, 1, "share")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Neighbours lie within `radius` rows and columns. Up to `retrievable` grids are stored."""
+
+    seed: int = 0
+    descriptor: Convention = "opencv"
+    potentials: Literal["factored", "counts"] = "factored"
+    radius: int = 3
+    retrievable: int = 20_000
+    geometry: Geometry = field(default_factory=Geometry)
+    vocabulary: VocabularyRecipe = field(default_factory=VocabularyRecipe)
+    views: ViewsRecipe = field(default_factory=ViewsRecipe)
+    factored: FactoredRecipe = field(default_factory=FactoredRecipe)
+    placer: PlacerRecipe = field(default_factory=PlacerRecipe)
+    weights: Weights = field(default_factory=Weights)
+    hoggles: HogglesRecipe = field(default_factory=HogglesRecipe)
+    decoder: DecoderRecipe = field(default_factory=DecoderRecipe)
+    mistakes: MistakesRecipe = field(default_factory=MistakesRecipe)
+
+    def __post_init__(self) -> None:
+        require(self, 0, 2**32 - 2, "seed")
+        require(self, 1, 8, "radius")
+        require(self, 1, math.inf, "retrievable")
+        if self.weights.predicted_location and not self.placer.max_steps:
+            raise InputError(
+                "weights.predicted_location needs a placer: give it steps, or weight 0"
+            )
+
+    @property
+    def needs_torch(self) -> bool:
+        """Whether any network is trained."""
+        return self.potentials == "factored" or bool(
+            self.placer.max_steps or self.decoder.max_steps
+        )
+
+
+def read_recipe(recipe: RecipeLike) -> Recipe:
+    """A recipe from a name, a TOML file or a mapping. Its `base` names one that it amends."""
+    return from_mapping(
+        Recipe, _settings("default" if recipe is None else recipe), "recipe setting"
+    )
+
+
+def _settings(recipe: RecipeLike) -> dict[str, Any]:
+    ready = presets("models")
+    if isinstance(recipe, str | os.PathLike):
+        if str(recipe).lower() not in ready and not (Path(recipe).suffix or Path(recipe).is_file()):
+            raise unknown("recipe", recipe, ready)
+        recipe = read_toml(ready.get(str(recipe).lower(), recipe))
+    if not isinstance(recipe, Mapping):
+        raise InputError(f"a recipe is a name, a mapping or a TOML file, not {recipe!r}")
+    changes = dict(recipe)
+    base = changes.pop("base", None)
+    if base is not None and str(base).lower() not in ready:
+        raise unknown("base recipe", base, ready)
+    settings = {} if base is None else _settings(base)
+    for name, value in changes.items():
+        settings[name] = (
+            {**settings.get(name, {}), **value} if isinstance(value, Mapping) else value
+        )
+    return settings

@@ -1,0 +1,54 @@
+"""Finished training stages, kept on disk so that an interrupted run resumes."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from mrf_recon.files import atomic_write, remove_partial_files
+
+Arrays = dict[str, np.ndarray]
+log = logging.getLogger("mrf_recon")
+
+
+def fingerprint(*inputs: object) -> str:
+    """A short digest of arrays and of anything else with a stable `repr`."""
+    digest = hashlib.sha256()
+    for item in inputs:
+        data = item.tobytes() if isinstance(item, np.ndarray) else ascii(item).encode()
+        digest.update(hashlib.sha256(data).digest())
+    return digest.hexdigest()[:16]
+
+
+class Stages:
+    """A folder of results, each named after everything that it was computed from."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        remove_partial_files(folder)
+
+    def path(self, name: str, key: str, suffix: str = "npz") -> Path:
+        """Where a stage's file lives."""
+        return self.folder / f"stage-{name}-{key}.{suffix}"
+
+    def run(self, name: str, key: str, compute: Callable[[], Arrays]) -> Arrays:
+        """The stored result for `key`, computed first if there is none."""
+        path = self.path(name, key)
+        if path.exists():
+            log.info("%s: resumed from %s", name, self.folder)
+            with np.load(path, allow_pickle=False) as stored:
+                return dict(stored)
+        arrays = compute()
+        with atomic_write(path) as stream:
+            np.savez(stream, allow_pickle=False, **arrays)
+        return arrays
+
+    def clear(self) -> None:
+        """Delete the stage files, and the folder if nothing else is in it."""
+        for path in self.folder.glob(f"stage-*-{'[0-9a-f]' * 16}.*"):
+            path.unlink()
+        with suppress(OSError):
+            self.folder.rmdir()
