@@ -1,0 +1,68 @@
+"""Convert to and from pgmpy's `DiscreteMarkovNetwork`, whose factors hold exp(−cost)."""
+
+from typing import Any
+
+import numpy as np
+
+from mrf_recon import limits
+from mrf_recon.errors import InputError, import_extra
+from mrf_recon.inference.factors import Factor, factors_of, mrf_of_factors, refuse_counts
+from mrf_recon.inference.mrf import MRF
+
+_LARGEST_COST = 700  # exp(±700) is still a normal float64
+
+
+def to_pgmpy(mrf: MRF, *, drop_counts: bool = False) -> Any:
+    """A network with the same energies, in which variable i is site i.
+
+    A network can't hold label counts: an MRF with counts is refused unless `drop_counts` is true.
+    """
+    refuse_counts(mrf, drop_counts, "a pgmpy network")
+    limits.check_memory(
+        "a table for each edge", 8.0 * mrf.label_sizes[mrf.edges].prod(axis=1).sum()
+    )
+    network = import_extra("pgmpy.models", "pgmpy").DiscreteMarkovNetwork()
+    factor = import_extra("pgmpy.factors.discrete", "pgmpy").DiscreteFactor
+    network.add_nodes_from(range(mrf.n_sites))
+    network.add_edges_from(map(tuple, mrf.edges.tolist()))
+    # pgmpy's inference keeps factors in sets, where two equal ones would count once.
+    merged: dict[tuple[int, ...], np.ndarray] = {}
+    for sites, costs in factors_of(mrf):
+        ordered = tuple(sorted(sites))
+        merged[ordered] = merged.get(ordered, 0) + (costs if ordered == sites else costs.T)
+    for sites, costs in merged.items():
+        if (np.abs(costs[np.isfinite(costs)]) > _LARGEST_COST).any():
+            raise InputError(
+                f"pgmpy holds exp(−cost), so costs must lie within ±{_LARGEST_COST}; scale them down"
+            )
+        network.add_factors(factor(list(sites), costs.shape, np.exp(-costs)))
+    return network
+
+
+def from_pgmpy(network: Any) -> MRF:
+    """The MRF of a network with factors over one or two variables.
+
+    Site i is `list(network.nodes)[i]`. Labels follow the order of the states in the first factor
+    that names the variable.
+    """
+    site_of = {variable: site for site, variable in enumerate(network.nodes)}
+    states: dict[Any, list[Any]] = {}
+    factors: list[Factor] = []
+    for factor in network.get_factors():
+        if len(factor.variables) > 2:
+            raise InputError(
+                f"a factor covers {factor.variables}; only pairwise models are supported"
+            )
+        values = np.asarray(factor.values, np.float64)
+        if not (values >= 0).all():
+            raise InputError(f"the factor over {factor.variables} holds negative or NaN values")
+        for axis, variable in enumerate(factor.variables):
+            names = list(factor.state_names[variable])
+            if set(states.setdefault(variable, names)) != set(names):
+                raise InputError(f"factors disagree on the states of {variable!r}")
+            values = values.take([names.index(name) for name in states[variable]], axis)
+        with np.errstate(divide="ignore"):
+            factors.append((tuple(site_of[v] for v in factor.variables), -np.log(values)))
+    if not site_of or len(states) < len(site_of):
+        raise InputError("every variable of the network needs a factor, which gives its states")
+    return mrf_of_factors([len(states[variable]) for variable in site_of], factors)

@@ -1,0 +1,170 @@
+"""Stand-ins for pystruct's inference and models. pystruct itself is not needed, and it maximises."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrf_recon.errors import InputError
+from mrf_recon.inference.config import ConfigLike, read_config
+from mrf_recon.inference.mrf import MRF
+from mrf_recon.inference.solve import solve
+from mrf_recon.models.model import Model
+from mrf_recon.models.store import ModelLike, as_model
+
+# Our nearest solver to each of pystruct's methods.
+_METHODS: dict[str, dict[str, Any]] = {
+    "max-product": {"solver": "lbp", "variant": "max_product", "marginals": False},
+    "lp": {"solver": "trws"},
+    "ad3": {"solver": "hybrid"},
+    "qpbo": {"solver": "hybrid"},
+    "ogm": {"solver": "hybrid"},
+    "unary": {"solver": "trws"},
+}
+_TERMS = (
+    "adjacency",
+    "fitted_location",
+    "corpus_location",
+    "retrieved_location",
+    "predicted_location",
+)
+
+
+def inference_dispatch(
+    unary_potentials: ArrayLike,
+    pairwise_potentials: ArrayLike,
+    edges: ArrayLike,
+    inference_method: ConfigLike | tuple[str, Mapping[str, Any]] = "hybrid",
+    return_energy: bool = False,
+    relaxed: bool | None = False,
+    verbose: int = 0,
+    **options: Any,
+) -> np.ndarray | tuple[np.ndarray, float]:
+    """The labelling with the highest total potential, in the shape of the sites.
+
+    Parameters
+    ----------
+    unary_potentials : (..., L). −inf forbids an entry.
+    pairwise_potentials : (L, L) for all edges, or (E, L, L).
+    inference_method : any config of `solve`, one of pystruct's method names, or `(name, options)`.
+    return_energy : also return minus the total potential, as pystruct's "lp" and "ad3" do.
+    relaxed : labellings are always whole, which pystruct's learners accept.
+    verbose : show a progress bar.
+    options : the solver's options.
+    """
+    if isinstance(inference_method, tuple):
+        inference_method, extra = inference_method
+        options |= extra
+    unary = -np.asarray(unary_potentials, np.float64)
+    costs = unary.reshape(-1, unary.shape[-1])
+    mrf = MRF(costs, edges, -np.asarray(pairwise_potentials, np.float64))
+    known = _METHODS.get(inference_method) if isinstance(inference_method, str) else None
+    options.pop("branch_and_bound", None)  # ad3's request for a whole labelling
+    config = read_config(known or inference_method) | options
+    solution = solve(
+        MRF(costs, [], []) if inference_method == "unary" else mrf, config, progress=verbose > 0
+    )
+    labels = solution.labels.reshape(unary.shape[:-1])
+    return (labels, mrf.energy(labels)) if return_energy else labels
+
+
+class ReconstructionCRF:
+    """A pystruct `StructuredModel` whose parameters are a model's `Weights`.
+
+    An input x is a histogram and an output y is its grid of word ids, `model.words(image)`. The
+    loss is the share of wrong sites. After fitting, `fitted(learner.w)` is the tuned model.
+
+    Parameters
+    ----------
+    model : the model whose terms are weighted.
+    inference_method : the solver config.
+    """
+
+    def __init__(self, model: ModelLike = None, inference_method: ConfigLike = "fast") -> None:
+        self.model, self.inference_method = as_model(model), inference_method
+        absent = {
+            "predicted_location": self.model.placer is None,
+            "fitted_location": self.model.potentials.kind == "counts",
+        }
+        self.terms = [term for term in _TERMS if not absent.get(term)]
+        self.size_joint_feature = len(self.terms)
+        self.n_states = self.model.n_words
+        self.inference_calls = 0
+        self._parts = [self.fitted(row) for row in np.eye(len(self.terms))]
+
+    def fitted(self, w: ArrayLike) -> Model:
+        """The model with these weights for `terms`."""
+        weights = np.asarray(w, np.float64)
+        if weights.shape != (len(self.terms),):
+            raise InputError(f"w must have shape ({len(self.terms)},), not {weights.shape}")
+        return self.model.with_weights(
+            **dict.fromkeys(_TERMS, 0.0) | dict(zip(self.terms, weights, strict=True))
+        )
+
+    def initialize(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
+        """Check that each grid holds its histogram's words."""
+        for x, y in zip(X, Y, strict=True):
+            self._labels(x, y)
+
+    def joint_feature(self, x: Any, y: ArrayLike) -> np.ndarray:
+        """Minus each term's energy per site, so that `w @ joint_feature` is highest at the MAP."""
+        labels = self._labels(x, y)
+        return -np.array([part.problem(x).energy(labels) for part in self._parts]) / labels.size
+
+    def inference(self, x: Any, w: ArrayLike, relaxed: bool | None = None) -> np.ndarray:
+        """The best grid found for x."""
+        return self._solve(x, w, None)
+
+    def loss_augmented_inference(
+        self, x: Any, y: ArrayLike, w: ArrayLike, relaxed: bool | None = None
+    ) -> np.ndarray:
+        """The grid found with the highest score plus loss, which is at least that of y."""
+        return self._solve(x, w, self._labels(x, y))
+
+    def loss(self, y: ArrayLike, y_hat: ArrayLike) -> float:
+        """1 − DC."""
+        return float(np.mean(np.ravel(y) != np.ravel(y_hat)))
+
+    def max_loss(self, y: ArrayLike) -> float:
+        """The loss of a grid with every site wrong."""
+        return 1.0
+
+    def batch_joint_feature(
+        self, X: Sequence[Any], Y: Sequence[Any], Y_true: Any = None
+    ) -> np.ndarray:
+        """The sum of the pairs' features."""
+        return np.sum([self.joint_feature(x, y) for x, y in zip(X, Y, strict=True)], axis=0)
+
+    def batch_inference(
+        self, X: Sequence[Any], w: ArrayLike, relaxed: bool | None = None
+    ) -> list[np.ndarray]:
+        """`inference` for each input."""
+        return [self.inference(x, w) for x in X]
+
+    def batch_loss_augmented_inference(
+        self, X: Sequence[Any], Y: Sequence[Any], w: ArrayLike, relaxed: bool | None = None
+    ) -> list[np.ndarray]:
+        """`loss_augmented_inference` for each pair."""
+        return [self.loss_augmented_inference(x, y, w) for x, y in zip(X, Y, strict=True)]
+
+    def batch_loss(self, Y: Sequence[Any], Y_hat: Sequence[Any]) -> list[float]:
+        """`loss` for each pair."""
+        return list(map(self.loss, Y, Y_hat))
+
+    def _labels(self, x: Any, y: ArrayLike) -> np.ndarray:
+        counts, words = self.model.pyramid().counts(x)[0], np.ravel(y)
+        if not np.array_equal(np.sort(words), np.repeat(np.arange(len(counts)), counts)):
+            raise InputError("y must be a grid of exactly the words that the histogram x counts")
+        return np.searchsorted(np.flatnonzero(counts), words)
+
+    def _solve(self, x: Any, w: ArrayLike, truth: np.ndarray | None) -> np.ndarray:
+        self.inference_calls += 1
+        mrf = self.fitted(w).problem(x)
+        if truth is not None:
+            wrong = truth[:, None] != np.arange(mrf.n_labels)
+            mrf = MRF(mrf.unary - wrong, mrf.edges, mrf.pairwise, mrf.table_index, mrf.counts)
+        labels = solve(mrf, self.inference_method, initial=truth).labels
+        return np.flatnonzero(self.model.pyramid().counts(x)[0])[labels].reshape(
+            self.model.geometry.shape
+        )

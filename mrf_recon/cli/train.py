@@ -1,0 +1,32 @@
+"""Learn a model from a folder of images. Run it again to resume after an interruption."""
+
+from argparse import ArgumentParser, Namespace
+
+from mrf_recon.cli import options as shared
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", help="searched for images at any depth")
+    parser.add_argument("-o", "--output", required=True, help="the model file, such as model.npz")
+    parser.add_argument("--recipe", help="default, quick, paper, hog or a TOML file")
+    parser.add_argument(
+        "--vocabulary", metavar="FILE", help="your centroids: .npy, .npz, .mat, .yml or .xml"
+    )
+    parser.add_argument(
+        "--grids", metavar="FOLDER", help="ready-made word grids, a .npy for each image"
+    )
+    parser.add_argument(
+        "--stages", metavar="FOLDER", help="keep finished stages here, for other recipes"
+    )
+    shared.add_workers(parser)
+
+
+def run(options: Namespace) -> None:
+    from mrf_recon.training.pipeline import train
+
+    model = train(
+        options.folder, options.output, options.recipe, vocabulary=options.vocabulary,
+        grids=options.grids, stages=options.stages, n_jobs=options.jobs,
+        scheduler=options.scheduler, progress=not options.quiet,
+    )  # fmt: skip
+    print(f"wrote {options.output}: {model}")

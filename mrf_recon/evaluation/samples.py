@@ -1,0 +1,26 @@
+"""The photos that come inside scikit-image's own package, so that nothing is downloaded."""
+
+from importlib import resources
+from pathlib import Path
+
+from mrf_recon.features.images import find_images
+from mrf_recon.files import PathLike
+
+_NAMES = (
+    "astronaut.png", "camera.png", "chelsea.png", "clock_motion.png", "coffee.png", "horse.png",
+    "motorcycle_left.png", "rocket.jpg",
+)  # fmt: skip
+
+
+def sample_photos() -> list[Path]:
+    """The paths of the sample photos. None is in the bundled model's training data."""
+    folder = Path(str(resources.files("skimage"))) / "data"
+    return [folder / name for name in _NAMES]
+
+
+def named_images(folder: PathLike | None, limit: int | None = None) -> dict[str, Path]:
+    """A folder's images by relative name, or the sample photos; at most `limit`, evenly spaced."""
+    paths = sample_photos() if folder is None else find_images(folder)
+    if limit is not None and limit < len(paths):
+        paths = [paths[k * len(paths) // limit] for k in range(limit)]
+    return {path.relative_to(folder or path.parent).as_posix(): path for path in paths}

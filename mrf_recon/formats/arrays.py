@@ -1,0 +1,135 @@
+"""The named numeric arrays in a NumPy, MATLAB, OpenCV or JSON file."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from scipy import io, sparse
+
+from mrf_recon import limits
+from mrf_recon.errors import InputError
+
+Found = Iterator[tuple[str, Any]]
+
+
+def read_text(path: Path) -> str:
+    """A text file's contents."""
+    limits.check_file(path)
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise InputError(f"{path} is binary or UTF-16; text files must be saved as UTF-8")
+    return text
+
+
+def read_arrays(path: Path) -> dict[str, Any]:
+    """Dense or sparse arrays by name. Nested ones are named "outer/inner"; nothing is unpickled."""
+    limits.check_file(path)
+    if path.suffix.lower() not in READERS:
+        raise InputError(f"{path}: unknown kind of file; use one of {' '.join(READERS)}")
+    try:
+        return dict(READERS[path.suffix.lower()](path))
+    except InputError:
+        raise
+    except (
+        ValueError, TypeError, KeyError, IndexError, OSError, EOFError, RuntimeError, MemoryError,
+        SystemError, OverflowError, zipfile.BadZipFile, zlib.error, cv2.error, io.matlab.MatReadError,
+    ) as error:  # fmt: skip
+        cause = str(error.__cause__ or error).strip()
+        if "pickle" in cause or "Python objects" in cause:
+            cause = "it is not a plain array of numbers, and pickles are never loaded"
+        raise InputError(f"{path} is not a readable {path.suffix} file: {cause}") from error
+
+
+def _numpy(path: Path) -> Found:
+    loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+    if isinstance(loaded, np.ndarray):
+        yield from _walk("", loaded)
+        return
+    with loaded:
+        size = sum(item.file_size for item in loaded.zip.infolist())
+        limits.check_memory(f"{path}: reading this file", size, limits.FILE_BYTES)
+        if {"format", "shape", "data"} <= set(loaded):
+            yield from _walk("", sparse.load_npz(path))
+        else:
+            yield from _walk("", dict(loaded))
+
+
+def _matlab(path: Path) -> Found:
+    with path.open("rb") as stream:
+        if io.matlab.matfile_version(stream)[0] == 2:
+            raise InputError(
+                f"{path} is a MATLAB v7.3 file; in MATLAB, load it and run save('name.mat', '-v7')"
+            )
+        dense = sum(
+            8.0 * np.prod(shape, dtype=float)
+            for _, shape, kind in io.whosmat(stream)
+            if kind != "sparse"
+        )
+        limits.check_memory(f"{path}: reading this file", dense)
+        yield from _walk("", io.loadmat(stream, simplify_cells=True))
+
+
+def _opencv(path: Path) -> Found:
+    storage = cv2.FileStorage(
+        read_text(path).lstrip(), cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY
+    )
+
+    def plain(node: Any) -> Any:
+        if node.isMap():
+            keys = node.keys()
+            if {"dt", "data"} <= set(keys):
+                return node.mat()
+            return {key: plain(node.getNode(key)) for key in keys}
+        if node.isSeq():
+            return [plain(node.at(k)) for k in range(node.size())]
+        return node.real() if node.isReal() or node.isInt() else None
+
+    yield from _walk("", plain(storage.root()))
+
+
+def _json(path: Path) -> Found:
+    text = read_text(path)
+    if path.suffix.lower() == ".jsonl":
+        yield from _walk("", [json.loads(line) for line in text.splitlines() if line.strip()])
+    else:
+        yield from _walk("", json.loads(text))
+
+
+def _walk(name: str, value: Any) -> Found:
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        value = list(value.ravel())
+    if isinstance(value, list) and value:
+        if all(item is None or isinstance(item, int | float) for item in value):
+            value = np.array(value, float)
+        elif all(isinstance(row, list) and len(row) == len(value[0]) for row in value) and all(
+            isinstance(item, int | float) for row in value for item in row
+        ):
+            value = np.array(value, float)
+        else:
+            value = dict(enumerate(value))
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _walk(f"{name}/{key}" if name else str(key), item)
+    elif sparse.issparse(value):
+        if hasattr(value, "check_format"):
+            value.check_format(full_check=True)
+        yield name, sparse.csr_array(value.reshape(1, -1) if value.ndim == 1 else value)
+    elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.ndim:
+        yield name, value
+
+
+READERS: dict[str, Callable[[Path], Found]] = {
+    ".npy": _numpy,
+    ".npz": _numpy,
+    ".mat": _matlab,
+    ".yml": _opencv,
+    ".yaml": _opencv,
+    ".xml": _opencv,
+    ".json": _json,
+    ".jsonl": _json,
+}

@@ -1,0 +1,162 @@
+"""Files of one histogram or many."""
+
+import io
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mrf_recon.errors import InputError
+from mrf_recon.features.pyramid import Levels
+from mrf_recon.files import PathLike, atomic_write
+from mrf_recon.formats import libsvm
+from mrf_recon.formats.arrays import READERS, read_arrays, read_text
+from mrf_recon.formats.tables import Record, read_table
+from mrf_recon.models.store import ModelLike, as_model
+from mrf_recon.settings import unknown
+
+_TEXT_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
+HISTOGRAM_SUFFIXES = frozenset({*READERS, *_TEXT_SEPARATORS, *libsvm.SUFFIXES})
+
+
+class Entry(NamedTuple):
+    """A histogram of a file, as a sparse row; or the error that says why the row is unusable."""
+
+    name: str
+    values: Any
+
+
+def read_histograms(
+    path: PathLike,
+    model: ModelLike = None,
+    *,
+    pyramid: Levels = None,
+    index_base: int | None = None,
+    key: str | None = None,
+) -> list[Entry]:
+    """The `(name, values)` of each histogram in a file, ready for `reconstruct_many`.
+
+    `index_base` is the first word's index in a libsvm file, and `key` picks an array in a file
+    that holds several.
+    """
+    return read_entries(
+        path, as_model(model).pyramid(pyramid).length, index_base=index_base, key=key
+    )
+
+
+def read_entries(
+    path: PathLike, length: int, *, index_base: int | None = None, key: str | None = None
+) -> list[Entry]:
+    """Every histogram of this length in a file, named by the file and its place there."""
+    file = Path(path)
+    if index_base not in (None, 0, 1):
+        raise InputError(f"the index base is 0 or 1, not {index_base!r}")
+    if file.suffix.lower() in READERS:
+        records = _array_records(read_arrays(file), length, key)
+    else:
+        text = read_text(file)
+        if file.suffix.lower() in libsvm.SUFFIXES or libsvm.looks_like_libsvm(text):
+            records = libsvm.read_libsvm(text, length, index_base)
+        else:
+            records = read_table(text, length)
+    try:
+        found = [
+            (name, row if isinstance(row, InputError) else _compact(row)) for name, row in records
+        ]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    if not found:
+        raise InputError(f"{path} holds no histogram")
+    if len(found) == 1:
+        return [Entry(file.stem, found[0][1])]
+    return [Entry(name or f"{file.stem}_{k:04d}", row) for k, (name, row) in enumerate(found)]
+
+
+def read_idf(path: PathLike, n_words: int) -> Any:
+    """The one vector in a file, or the one called "idf"."""
+    named = Path(path).suffix.lower() in READERS and "idf" in read_arrays(Path(path))
+    (_, values), *others = read_entries(path, n_words, key="idf" if named else None)
+    if isinstance(values, InputError) or others:
+        raise InputError(f"{path} must hold one idf vector of length {n_words}")
+    return values
+
+
+def check_histogram_suffix(path: PathLike) -> str:
+    """The lower-case suffix of a file that `write_histograms` can write."""
+    suffix, valid = Path(path).suffix.lower(), [".npy", ".json", *_TEXT_SEPARATORS]
+    if suffix not in valid:
+        raise unknown("histogram suffix", suffix, valid)
+    return suffix
+
+
+def write_histograms(histograms: np.ndarray, path: PathLike) -> None:
+    """Write (K,) or (N, K) counts as .npy, .json, .csv, .tsv or .txt."""
+    suffix, buffer = check_histogram_suffix(path), io.BytesIO()
+    if suffix == ".npy":
+        np.save(buffer, histograms)
+    elif suffix == ".json":
+        buffer.write(json.dumps(histograms.tolist()).encode())
+    else:
+        np.savetxt(buffer, np.atleast_2d(histograms), "%d", _TEXT_SEPARATORS[suffix])
+    with atomic_write(path) as stream:
+        stream.write(buffer.getvalue())
+
+
+def _compact(row: Any) -> Any:
+    """A sparse copy. SciPy can't hold float16, whose precision the counts' recovery must know."""
+    if row.dtype == np.float16:
+        return np.array(row)
+    return sparse.csr_array(row.reshape(1, -1).astype(row.dtype.newbyteorder("=")))
+
+
+def _array_records(arrays: dict[str, Any], length: int, key: str | None) -> Iterator[Record]:
+    if key is not None:
+        chosen = {name: a for name, a in arrays.items() if key in (name, *name.split("/"))}
+        if not chosen:
+            raise unknown("array", key, arrays)
+        arrays = chosen
+    fitting = {name: a for name, a in arrays.items() if length in a.shape and _is_matrix(a)}
+    if not fitting:
+        held = ", ".join(f"{name} {a.shape}".strip() for name, a in list(arrays.items())[:6])
+        raise InputError(
+            f"it holds {held or 'no array of numbers'}, but the model expects length {length}: "
+            "another vocabulary needs its own model, and a spatial pyramid needs --pyramid"
+        )
+    if all(np.prod(a.shape) == length for a in fitting.values()):
+        # In a list, a member of another length is a bad row rather than something else.
+        fields = {_field(name) for name in fitting}
+        for name, array in arrays.items():
+            label = None if name.split("/")[0].isdigit() else name
+            if name in fitting:
+                yield label, array
+            elif _field(name) in fields:
+                yield (
+                    label,
+                    InputError(
+                        f"row {name} has length {array.size}, but the model expects {length}"
+                    ),
+                )
+        return
+    if len(fitting) > 1:
+        raise InputError(
+            f"several arrays could be histograms ({', '.join(fitting)}); choose with --key"
+        )
+    (matrix,) = fitting.values()
+    if sparse.issparse(matrix):
+        matrix = matrix if matrix.shape[1] == length else matrix.T.tocsr()
+    else:
+        matrix = matrix.squeeze() if matrix.squeeze().shape[1] == length else matrix.squeeze().T
+    for k in range(matrix.shape[0]):
+        yield None, matrix[k : k + 1]
+
+
+def _is_matrix(array: Any) -> bool:
+    return sum(size != 1 for size in array.shape) <= 2
+
+
+def _field(name: str) -> tuple[str, ...]:
+    """A nested name without its list positions."""
+    return tuple(part for part in name.split("/") if not part.isdigit())

@@ -1,0 +1,1 @@
+"""What people want reconstructions for: classifiers, morphs and leak reports."""
