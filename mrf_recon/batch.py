@@ -203,12 +203,8 @@ def _entries(hists: Any) -> Iterator[Entry]:
         hists = (matrix[k : k + 1] for k in range(matrix.shape[0]))
     elif hasattr(hists, "to_numpy"):
         hists = hists.to_numpy()
-    if (
-        isinstance(hists, str | Path)
-        or not isinstance(hists, Iterable)
-        or getattr(hists, "ndim", 2) < 2
-        and hists.dtype != object
-    ):
+    one_row = isinstance(hists, np.ndarray) and hists.ndim < 2 and hists.dtype != object
+    if one_row or isinstance(hists, str | Path) or not isinstance(hists, Iterable):
         raise InputError(
             "reconstruct_many takes several histograms, one a row; for one, use reconstruct"
         )

@@ -56,7 +56,7 @@ def write_text(path: PathLike, text: str) -> None:
 
 
 def find_files(folder: PathLike, suffixes: Collection[str], what: str) -> list[Path]:
-    """The files below `folder` with these suffixes in any case, sorted. Hidden ones are left out."""
+    """The files below `folder` with these suffixes in any case, sorted, less hidden ones."""
     root = Path(folder)
     if not root.is_dir():
         raise InputError(f"{folder}: no such folder")

@@ -33,7 +33,7 @@ def to_pgmpy(mrf: MRF, *, drop_counts: bool = False) -> Any:
     for sites, costs in merged.items():
         if (np.abs(costs[np.isfinite(costs)]) > _LARGEST_COST).any():
             raise InputError(
-                f"pgmpy holds exp(−cost), so costs must lie within ±{_LARGEST_COST}; scale them down"
+                f"pgmpy holds exp(−cost), so scale the costs to within ±{_LARGEST_COST}"
             )
         network.add_factors(factor(list(sites), costs.shape, np.exp(-costs)))
     return network

@@ -1,4 +1,4 @@
-"""Stand-ins for pystruct's inference and models. pystruct itself is not needed, and it maximises."""
+"""Stand-ins for pystruct's inference and models, which maximise. pystruct is not needed."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

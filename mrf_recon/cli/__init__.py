@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.WARNING if options.quiet else logging.INFO)
     try:
         with logging_redirect_tqdm([log]), warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: log.warning("warning: %s", message)  # type: ignore[assignment,misc]
+            warnings.showwarning = lambda message, *_: log.warning("warning: %s", message)
             return int(options.run(options) or 0)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

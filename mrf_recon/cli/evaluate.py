@@ -4,6 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
 from mrf_recon.cli import options as shared
@@ -36,7 +37,8 @@ def run(options: Namespace) -> None:
     model, images = load_model(options.model), named_images(options.folder, options.limit)
     for suffix in ("json", "png"):
         check_output(f"{stem}.{suffix}", *images.values())
-    settings, rows, columns = shared.reconstruction(options, model), {}, []
+    settings, rows = shared.reconstruction(options, model), {}
+    columns: list[tuple[str, tuple[np.ndarray, ...]]] = []
     for case in tqdm(
         load_cases(model, images), total=len(images), unit="image", disable=options.quiet
     ):

@@ -22,9 +22,12 @@ def run(options: Namespace) -> None:
     lines = {
         "model": path or BUNDLED,
         "descriptor": f"{model.descriptor.convention}, {model.vocabulary.shape[1]} values",
-        "image": f"{geometry.height} x {geometry.width} px, a {geometry.window} px window every {geometry.step} px",
-        "histogram": f"{model.n_words} words, summing to {geometry.sites} ({geometry.shape[0]} x {geometry.shape[1]} sites)",
-        "potentials": f"{model.potentials.kind}, {2 * len(half_offsets(model.potentials.radius))} neighbours",
+        "image": f"{geometry.height} x {geometry.width} px, "
+        f"a {geometry.window} px window every {geometry.step} px",
+        "histogram": f"{model.n_words} words, summing to {geometry.sites} "
+        f"({geometry.shape[0]} x {geometry.shape[1]} sites)",
+        "potentials": f"{model.potentials.kind}, "
+        f"{2 * len(half_offsets(model.potentials.radius))} neighbours",
         "weights": ", ".join(f"{name} {value:g}" for name, value in weights.items()),
         "renderers": ", ".join(model.renderers),
         "trained on": f"{model.info.get('images')} images, {model.info.get('views')} views of each",

@@ -48,7 +48,8 @@ def run(options: Namespace) -> int:
             log.warning("%s: %s", item.name, item.error or MISMATCH)
     failed, resumed = sum(bool(item.error) for item in items), sum(item.resumed for item in items)
     print(
-        f"{options.output}: {len(items) - failed - resumed} written, {resumed} already there, {failed} failed"
+        f"{options.output}: {len(items) - failed - resumed} written, "
+        f"{resumed} already there, {failed} failed"
     )
     return int(failed > 0)
 
@@ -84,6 +85,7 @@ def _one(hist: Any, settings: dict[str, Any], options: Namespace) -> int:
     result.save(options.output)
     solution = result.solution
     print(
-        f"wrote {options.output}: energy {solution.energy:.1f} in {solution.seconds:.1f} s ({solution.status})"
+        f"wrote {options.output}: energy {solution.energy:.1f} "
+        f"in {solution.seconds:.1f} s ({solution.status})"
     )
     return 130 if solution.status == "interrupted" else 0

@@ -16,7 +16,7 @@ def as_vector(values: Any, length: int, what: str = "the histogram") -> np.ndarr
     if isinstance(values, InputError):  # an unusable row of a file
         raise values
     try:
-        array = values if sparse.issparse(values) else np.asarray(values)
+        array: Any = values if sparse.issparse(values) else np.asarray(values)
     except ValueError as error:
         raise InputError(f"{what} is not an array of numbers") from error
     if array.dtype.kind not in "biuf" or not array.shape:

@@ -62,12 +62,12 @@ class Pyramid:
         words = np.empty(len(self.finest), np.int64)
         cell, word = np.nonzero(finest)
         words[np.argsort(self.finest, kind="stable")] = word.repeat(finest[cell, word])
-        if weighting is None or weighting.lower() != "soft":
-            if not np.array_equal(self.histogram(words), counts.ravel()):
-                raise InputError(
-                    "the pyramid's fine cells do not add up to its coarse ones; levels go in the "
-                    "order given, and cells row by row"
-                )
+        soft = str(weighting).lower() == "soft"  # each cell was rounded on its own
+        if not soft and not np.array_equal(self.histogram(words), counts.ravel()):
+            raise InputError(
+                "the pyramid's fine cells do not add up to its coarse ones; levels go in the "
+                "order given, and cells row by row"
+            )
         return finest
 
 

@@ -37,7 +37,8 @@ def read_arrays(path: Path) -> dict[str, Any]:
         raise
     except (
         ValueError, TypeError, KeyError, IndexError, OSError, EOFError, RuntimeError, MemoryError,
-        SystemError, OverflowError, zipfile.BadZipFile, zlib.error, cv2.error, io.matlab.MatReadError,
+        SystemError, OverflowError, zipfile.BadZipFile, zlib.error, cv2.error,
+        io.matlab.MatReadError,
     ) as error:  # fmt: skip
         cause = str(error.__cause__ or error).strip()
         if "pickle" in cause or "Python objects" in cause:
@@ -104,14 +105,8 @@ def _walk(name: str, value: Any) -> Found:
     if isinstance(value, np.ndarray) and value.dtype == object:
         value = list(value.ravel())
     if isinstance(value, list) and value:
-        if all(item is None or isinstance(item, int | float) for item in value):
-            value = np.array(value, float)
-        elif all(isinstance(row, list) and len(row) == len(value[0]) for row in value) and all(
-            isinstance(item, int | float) for row in value for item in row
-        ):
-            value = np.array(value, float)
-        else:
-            value = dict(enumerate(value))
+        matrix = all(_is_numbers(row) and len(row) == len(value[0]) for row in value)
+        value = np.array(value, float) if matrix or _is_numbers(value) else dict(enumerate(value))
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _walk(f"{name}/{key}" if name else str(key), item)
@@ -121,6 +116,10 @@ def _walk(name: str, value: Any) -> Found:
         yield name, sparse.csr_array(value.reshape(1, -1) if value.ndim == 1 else value)
     elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.ndim:
         yield name, value
+
+
+def _is_numbers(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, int | float | None) for item in value)
 
 
 READERS: dict[str, Callable[[Path], Found]] = {

@@ -17,7 +17,7 @@ _SEPARATORS = "\t;|,"
 
 
 def read_table(text: str, length: int) -> Iterator[Record]:
-    """One histogram a row, or one a column. Titles, headers, names and blank lines are passed over."""
+    """One histogram a row, or one a column, among titles, headers, names and blank lines."""
     lines = [
         (number, line.strip("[] \x1a"))
         for number, line in enumerate(text.splitlines(), start=1)

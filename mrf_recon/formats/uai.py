@@ -9,8 +9,8 @@ import numpy as np
 from mrf_recon import limits
 from mrf_recon.errors import InputError
 from mrf_recon.files import PathLike, atomic_write
-from mrf_recon.inference.factors import Factor, factors_of, mrf_of_factors, refuse_counts
 from mrf_recon.formats.tokens import Numbers
+from mrf_recon.inference.factors import Factor, factors_of, mrf_of_factors, refuse_counts
 from mrf_recon.inference.mrf import MRF
 
 PREAMBLE = re.compile(r"^\s*(MARKOV|BAYES)\b", re.IGNORECASE | re.MULTILINE)
@@ -67,7 +67,7 @@ def write_uai(mrf: MRF, path: PathLike, *, drop_counts: bool = False) -> None:
     entries = mrf.label_sizes.sum() + mrf.label_sizes[mrf.edges].prod(axis=1).sum()
     if 22 * entries > limits.FILE_BYTES:
         raise InputError(
-            f"UAI stores a table for each edge, which would take {limits.format_bytes(22 * entries)}; "
+            f"UAI stores a table for each edge: {limits.format_bytes(22 * entries)}; "
             f"the limit is {limits.format_bytes(limits.FILE_BYTES)}"
         )
     head = [

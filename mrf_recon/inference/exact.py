@@ -12,7 +12,7 @@ _COPIES = 4  # of the joint table that pgmpy holds at once
 
 
 def pgmpy_exact(run: Run, options: Options) -> None:
-    """pgmpy's MAP query builds the joint table of all sites, so its size decides what is refused."""
+    """pgmpy's MAP query builds the joint table of all sites, whose size decides refusal."""
     mrf = run.mrf
     sizes = mrf.label_sizes.tolist()
     if options.max_iter is not None or options.time_limit is not None:
@@ -22,7 +22,8 @@ def pgmpy_exact(run: Run, options: Options) -> None:
     bits = float(np.log2(sizes).sum())
     if bits > 60 or len(sizes) > 32:
         raise InputError(
-            f"pgmpy would need a table of 2^{bits:.0f} entries over {len(sizes)} axes, beyond any memory; use 'hybrid'"
+            f"pgmpy would need a table of 2^{bits:.0f} entries over {len(sizes)} axes, "
+            "beyond any memory; use 'hybrid'"
         )
     limits.check_memory("pgmpy's joint table", _COPIES * 8 * 2**bits, _LARGEST_BYTES)
     network = import_extra("pgmpy.models", "pgmpy").DiscreteMarkovNetwork()
@@ -51,7 +52,7 @@ def _factors(run: Run) -> dict[tuple[int, ...], np.ndarray]:
         factors[ordered] = factors.get(ordered, 1) * (values if ordered == sites else values.T)
     if mrf.counts is not None:
         everyone = tuple(range(mrf.n_sites))
-        axes = np.indices(mrf.label_sizes, sparse=True)
+        axes = np.indices(mrf.label_sizes.tolist(), sparse=True)
         allowed = np.ones(mrf.label_sizes, bool)
         for label, count in enumerate(mrf.counts):
             allowed &= sum((axis == label).astype(np.int8) for axis in axes) <= min(

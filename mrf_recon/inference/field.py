@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrf_recon.inference.costs import Costs
-from mrf_recon.inference.jit import helper, kernel
+from mrf_recon.inference.jit import helper, kernel, signed
 from mrf_recon.inference.simd import aligned_zeros
 
 _CACHED_ENTRIES = 1 << 15  # smaller tables fit the cache anyway
@@ -167,7 +167,7 @@ def relabel(graph: Graph, state: State, site: int, label: int) -> None:
 @helper
 def swap(graph: Graph, state: State, i: int, j: int) -> None:
     """Exchange two sites' labels."""
-    a, b = np.int64(state.labels[i]), np.int64(state.labels[j])
+    a, b = signed(state.labels[i]), signed(state.labels[j])
     relabel(graph, state, i, b)
     relabel(graph, state, j, a)
 
@@ -184,7 +184,7 @@ def swap_correction(graph: Graph, arc: int, a: int, b: int) -> float:
 def set_labels(graph: Graph, state: State, labels: np.ndarray) -> None:
     """Move to another labelling, touching only the sites that differ."""
     for i in range(len(labels)):
-        relabel(graph, state, i, np.int64(labels[i]))
+        relabel(graph, state, i, signed(labels[i]))
 
 
 @kernel

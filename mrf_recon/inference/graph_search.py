@@ -1,5 +1,7 @@
 """The hybrid's moves on any graph: crossover, reheating, tabu search and fusion."""
 
+from typing import Any
+
 import numpy as np
 
 from mrf_recon.inference.field import new_state, set_labels
@@ -16,7 +18,7 @@ _PATIENCE = 12  # rounds without progress before a member starts afresh
 class _Member:
     def __init__(self, run: Run, labels: np.ndarray | None) -> None:
         self.rng = np.random.default_rng(draw_seed(run.rng))
-        self.labels = labels
+        self.labels: Any = labels  # None until its first child
         self.energy = np.inf if labels is None else run.costs.energy(labels)
         self.idle = 0
 
@@ -34,7 +36,7 @@ class GraphSearch:
         self.sweeps = int(np.clip(_WORK // (2 * scan), 30, 20 * n))
         self.steps = int(min(_WORK // scan, 200 * n))
 
-    def advance(self, share: float) -> np.ndarray | None:
+    def advance(self, share: float) -> np.ndarray:
         """Run one round, and return the best labelling."""
         costs = self.run.costs
         donors = [member.labels for member in self.members if member.labels is not None]

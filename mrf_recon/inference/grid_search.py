@@ -15,10 +15,10 @@ from mrf_recon.inference.rounding import random_labels
 from mrf_recon.inference.run import Run
 from mrf_recon.inference.workshop import new_workshop
 
-_CHILDREN = 10  # a round, for each member of the first population
-_SURVIVORS = 4
-_RENEWED = 0.2  # the share of members that a round replaces
-_ALIKE = 0.42  # members that agree on more sites than this are one family
+_CHILDREN = 6  # a round, for each member of the first population
+_SURVIVORS = 8
+_RENEWED = 0.35  # the share of members that a round replaces
+_ALIKE = 0.5  # members that agree on more sites than this are one family
 
 
 class _Member:
@@ -91,6 +91,6 @@ class GridSearch:
         kept = np.argsort(relative, kind="stable")[:size]
         donors, self.members = labels[np.sort(kept)], [self.members[k] for k in kept]
         for member in self.members[:0:-1][: int(_RENEWED * size + rng.random())]:
-            set_labels(self.graph, member.state, donors[int(rng.random() ** 2 * size)])
+            set_labels(self.graph, member.state, donors[int(rng.random() ** 1.5 * size)])
             member.shift = True
         return donors

@@ -13,7 +13,16 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels never allocate, so reference counting is off: its atomic updates on shared tables would
 # make threads wait for each other. Costs are finite by the time they get here.
-_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+# Arrays hold unsigned indices, which need no check for negative ones. Arithmetic needs them signed.
+signed: Any = np.int64
 
 
 def kernel(function: F) -> F:
@@ -22,8 +31,9 @@ def kernel(function: F) -> F:
 
 
 def helper(function: F) -> F:
-    """Compile a small function into each kernel that calls it."""
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    """Compile a function into each kernel that calls it. A real call would cost 0.5 µs."""
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return cast(F, numba.njit(**options)(function))
 
 
 class _CompileClock(event.Listener):

@@ -211,7 +211,7 @@ def _redo_clipped(
 def _damp(
     new: np.ndarray, old: np.ndarray, unit: np.ndarray, damping: float, lanes: np.ndarray
 ) -> float:
-    """Normalise `new` and blend it with `old`, which is then unchanged. Returns the largest step."""
+    """Normalise `new` and blend `old` into it. Returns the largest step, or 1 if it is large."""
     change = 0.0
     keep = np.float32(damping)
     for h in range(len(new)):

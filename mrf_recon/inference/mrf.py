@@ -155,7 +155,7 @@ def _padded(parts: Sequence[Any], name: str, shape: tuple[int, ...], fill: float
         values = _costs(part, name)
         if values.ndim != len(shape) or np.greater(values.shape, shape).any():
             raise InputError(f"{name}[{k}] has shape {values.shape}, which does not fit {shape}")
-        padded[(k, *map(slice, values.shape))] = values
+        padded[k][tuple(slice(size) for size in values.shape)] = values
     return padded
 
 

@@ -6,7 +6,7 @@ The odds of each kind of move were tuned on reconstruction problems, by energy a
 import numpy as np
 
 from mrf_recon.inference.field import Graph, State
-from mrf_recon.inference.jit import below, helper, kernel, uniform
+from mrf_recon.inference.jit import below, helper, kernel, signed, uniform
 from mrf_recon.inference.workshop import Workshop
 
 # Cumulative odds. The rest of the time the donor's region is pasted where it is.
@@ -55,7 +55,7 @@ def _mark_fragment(
     shop.sites[0], shop.marked[centre] = centre, True
     done, found = 0, 1
     while done < found:
-        i = np.int64(shop.sites[done])
+        i = signed(shop.sites[done])
         done += 1
         for side in range(4):
             j = shop.near[i, side]
@@ -73,7 +73,7 @@ def _fitting_shift(parent: State, shop: Workshop, donor: np.ndarray, own: bool) 
         count += shop.marked[i]
     low, best = np.inf, (0, 0)
     for attempt in range(16):
-        source = np.int64(shop.sites[below(random, count)])
+        source = signed(shop.sites[below(random, count)])
         to, cost = 0, np.inf
         if own or attempt % 2:  # take one of its labels to a site that wants it
             for _ in range(40):
@@ -97,7 +97,7 @@ def _fitting_shift(parent: State, shop: Workshop, donor: np.ndarray, own: bool) 
 def _paste(
     graph: Graph, parent: State, shop: Workshop, donor: np.ndarray, dr: int, dc: int
 ) -> None:
-    """Copy the marked region into the target. A label now in surplus leaves its worst other site."""
+    """Copy the marked region into the target. A surplus label leaves its worst other site."""
     target, used, hole = shop.target, shop.used, len(graph.capacity) - 1
     shop.pasted[:] = False
     for r in range(max(0, -dr), min(shop.rows, shop.rows - dr)):
@@ -138,7 +138,7 @@ def _small_step(random: np.ndarray) -> int:
 def propose(
     graph: Graph, parent: State, shop: Workshop, other: np.ndarray, shift_all: bool
 ) -> None:
-    """Write a child with holes into `shop.target`; if `shift_all`, the whole parent moved a little."""
+    """Write a child with holes into `shop.target`: if `shift_all`, the whole parent, shifted."""
     random, hole = parent.random, len(graph.capacity) - 1
     kind, centre = uniform(random), below(random, len(other))
     own = shift_all or kind < _OWN

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mrf_recon.inference.field import Graph, State, relabel
-from mrf_recon.inference.jit import helper, kernel, uniform
+from mrf_recon.inference.jit import helper, kernel, signed, uniform
 from mrf_recon.inference.workshop import Workshop
 
 _LARGEST_BONUS = 1.4  # in units of the costs' scale
@@ -66,7 +66,7 @@ def refill(
         for k in range(holes):
             if shop.cheapest[shop.sites[k]] < low:
                 best, low = k, shop.cheapest[shop.sites[k]]
-        i = np.int64(shop.sites[best])
+        i = signed(shop.sites[best])
         shop.cheapest[i] = _cheapest(state, shop, i)
         if shop.cheapest[i] > low:  # its label has been taken since
             continue

@@ -1,12 +1,12 @@
 """Breed children on a grid: paste a region, refill the holes, and anneal what changed."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from mrf_recon.inference.field import Graph, State, set_labels, swap, swap_correction, total
-from mrf_recon.inference.jit import below, helper, kernel, uniform
+from mrf_recon.inference.jit import below, helper, kernel, signed, uniform
 from mrf_recon.inference.proposals import propose
 from mrf_recon.inference.refill import refill
+from mrf_recon.inference.simd import trailing_zeros
 from mrf_recon.inference.sweeps import EPSILON
 from mrf_recon.inference.workshop import Workshop
 
@@ -59,7 +59,7 @@ def _best_partner(graph: Graph, state: State, shop: Workshop, i: int, allowance:
                 if arc >= 0:
                     change += swap_correction(graph, arc, a, b)
                 if change < low:
-                    low, partner = change, np.int64(j)
+                    low, partner = change, signed(j)
     return partner
 
 
@@ -144,7 +144,7 @@ def breed(
         refill(graph, child, shop, parent.labels, other)
         if not _mark_differences(shop, child.labels, parent.labels):
             continue
-        anneal_marked(graph, child, shop, _CHILD_TEMPERATURE, 0.0, np.int64(_WARM_SWEEPS))
+        anneal_marked(graph, child, shop, _CHILD_TEMPERATURE, 0.0, signed(_WARM_SWEEPS))
         result = total(graph, child)
         if forced or result < energy - temperature / graph.unit * np.log(
             1 - uniform(parent.random)

@@ -1,4 +1,4 @@
-"""The cardinality constraint: prices that impose it softly, and assignment that imposes it exactly."""
+"""The cardinality constraint: prices impose it softly, and assignment exactly."""
 
 import numpy as np
 from scipy import sparse

@@ -82,6 +82,14 @@ def _lanewise(operation: Callable[[Any, Any, Any], Any]) -> Any:
     return intrinsic(typed)
 
 
+def _trailing_zeros(typing: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a 64-bit word."""
+    return types.int64(types.uint64), lambda _, builder, __, args: builder.cttz(
+        args[0], ir.IntType(1)(0)
+    )
+
+
+trailing_zeros: Any = intrinsic(_trailing_zeros)
 load: Any = intrinsic(_load)
 spread: Any = intrinsic(_spread)
 store: Any = intrinsic(_store)

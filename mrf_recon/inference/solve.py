@@ -79,7 +79,7 @@ def check_seed(seed: int) -> None:
 
 def one_blas_thread() -> AbstractContextManager[Any]:
     """Our matrices are small: more BLAS threads would only spin, and could change the rounding."""
-    return _controller().limit(limits=1, user_api="blas")  # type: ignore[no-any-return]
+    return _controller().limit(limits=1, user_api="blas")
 
 
 @cache

@@ -14,7 +14,7 @@ EPSILON = 1e-9  # smaller gains may be rounding noise
 
 @helper
 def _score_moves(graph: Graph, state: State, i: int, first: int, partners: int) -> int:
-    """Fill `gains`: swaps with sites first..first + partners, then relabellings. Returns how many."""
+    """Fill `gains` with swaps from site `first` on, then relabellings. Returns how many."""
     labels, field, gains = state.labels, state.field, state.gains
     a, own = labels[i], state.field[i]
     here = own[a]

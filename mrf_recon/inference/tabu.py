@@ -1,11 +1,11 @@
-"""Moves chosen among all sites at once: steepest descent and robust tabu search (Taillard, 1991)."""
+"""Moves chosen among all sites at once: steepest descent, and tabu search."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from mrf_recon.inference.field import Graph, State, relabel, swap, swap_correction
-from mrf_recon.inference.jit import below, helper, kernel
+from mrf_recon.inference.jit import below, helper, kernel, signed
 from mrf_recon.inference.sweeps import EPSILON
 
 
@@ -68,7 +68,7 @@ def _best_move(
                     and a != b
                     and (gain < record or min(banned[i, b], banned[j, a]) <= step)
                 ):
-                    low, best_i, best_j = gain, i, np.int64(j)
+                    low, best_i, best_j = gain, i, signed(j)
         if graph.relabels:
             for c in range(len(state.spare) - 1):
                 gain = own[c] - here

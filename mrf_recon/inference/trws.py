@@ -34,7 +34,7 @@ class TrwsOptions(Options):
 
 
 class _Pass(NamedTuple):
-    """One direction of an iteration. Before site `order[k]` come batches `first[k]:first[k + 1]`."""
+    """One direction of an iteration. Site `order[k]` needs batches `first[k]:first[k + 1]`."""
 
     order: np.ndarray
     share: np.ndarray  # γ: the part of a site's belief that each outgoing message carries
@@ -59,7 +59,7 @@ class Reweighting:
         self._backward = _schedule(costs, order[::-1].copy(), forest is not None)
 
     def iterate(self, multiplier_step: float = 0.0) -> float:
-        """Move the prices, then pass backward and forward. Returns the bound, to float32 accuracy."""
+        """Move the prices, then pass backward and forward. Returns a float32 bound."""
         costs = self.costs
         if costs.capacity is not None and multiplier_step:
             own = self._beliefs[:, : costs.n_labels] - self.prices
@@ -179,7 +179,7 @@ def _sweep(
             for m in range(len(arcs)):
                 result, message, factor = results[m], messages[arcs[m]], np.float32(weight[arcs[m]])
                 low = smallest(result, lanes)
-                bound += low * factor
+                bound += low * weight[arcs[m]]
                 for b in range(width):
                     message[b] = (result[b] - low) * factor
         i = plan.order[k]

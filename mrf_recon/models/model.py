@@ -37,7 +37,7 @@ class Renderer(Protocol):
 
 @dataclass(frozen=True)
 class Weights:
-    """The weight of each term of the energy. The paper's are λ on adjacency, 1 − λ on a location."""
+    """The weight of each term of the energy. The paper's are λ and, on one location, 1 − λ."""
 
     adjacency: float = 1.0
     fitted_location: float = 1.0

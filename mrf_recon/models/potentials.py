@@ -10,6 +10,8 @@ from scipy import sparse
 from mrf_recon.features.geometry import half_offsets
 from mrf_recon.models.arrays import expect
 
+ALL = slice(None)
+
 
 class Potentials(Protocol):
     """What a model needs from either kind."""
@@ -20,8 +22,8 @@ class Potentials(Protocol):
     def radius(self) -> int:
         """Sites this many rows and columns apart, or fewer, are neighbours."""
 
-    def tables(self, words: np.ndarray) -> np.ndarray:
-        """(offsets, L, L): the cost of word a at a site and word b at `half_offsets(radius)[d]`."""
+    def tables(self, words: np.ndarray, which: list[int] | slice = ALL) -> np.ndarray:
+        """(offsets, L, L): the cost of word a with word b at `half_offsets(radius)[which]`."""
 
     def site_costs(self, words: np.ndarray) -> np.ndarray | float:
         """(sites, L) unary costs that were fitted together with the tables."""
@@ -51,9 +53,9 @@ class FactoredPotentials:
     def _couplings(self) -> np.ndarray:
         return self.couplings.astype(np.float32)
 
-    def tables(self, words: np.ndarray) -> np.ndarray:
+    def tables(self, words: np.ndarray, which: list[int] | slice = ALL) -> np.ndarray:
         vectors = self.embedding[words].astype(np.float32)
-        return -vectors @ self._couplings @ vectors.T
+        return -vectors @ self._couplings[which] @ vectors.T
 
     def site_costs(self, words: np.ndarray) -> np.ndarray:
         return -self.sites.astype(np.float32) @ self.embedding[words].astype(np.float32).T
@@ -88,11 +90,11 @@ class CountPotentials:
         _, offsets, size = self.totals.shape
         return sparse.csr_array((self.data, self.indices, self.indptr), (size, offsets * size))
 
-    def tables(self, words: np.ndarray) -> np.ndarray:
+    def tables(self, words: np.ndarray, which: list[int] | slice = ALL) -> np.ndarray:
         _, offsets, size = self.totals.shape
-        columns = (size * np.arange(offsets)[:, None] + words).ravel()
-        counts = self._matrix[words][:, columns].toarray().reshape(len(words), offsets, -1)
-        first, second = np.log(self.totals[:, :, words] + float(size))
+        columns = (size * np.arange(offsets)[which, None] + words).ravel()
+        counts = self._matrix[words][:, columns].toarray().reshape(len(words), -1, len(words))
+        first, second = np.log(self.totals[:, which][:, :, words] + float(size))
         both = first[:, :, None] + second[:, None] - 2 * np.log(counts.transpose(1, 0, 2) + 1.0)
         return (both / (2 * offsets)).astype(np.float32)
 

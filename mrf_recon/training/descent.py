@@ -26,7 +26,7 @@ def _whitened(vocabulary: np.ndarray) -> torch.Tensor:
 
 
 class WordMap(nn.Module):
-    """A vector for each word as a function of its centroid, so rare words borrow from similar ones."""
+    """A word's vector as a function of its centroid, so rare words borrow from similar ones."""
 
     def __init__(
         self, vocabulary: np.ndarray, hidden: int, width: int, orthogonal: bool = False

@@ -19,13 +19,13 @@ class NeighbourSum(nn.Module):
 
     def __init__(self, shape: tuple[int, int], radius: int) -> None:
         super().__init__()
-        period = np.add(shape, radius)  # long enough that no offset wraps round
+        period = (shape[0] + radius, shape[1] + radius)  # long enough that no offset wraps round
         frequencies = np.indices(period).reshape(2, -1).T
-        mirror = np.ravel_multi_index((-frequencies % period).T, period)
+        mirror = -frequencies % period @ (period[1], 1)
         # Frequencies k and −k contribute alike, so keep one and count it twice.
         multiplicity = 1 + np.sign(mirror - np.arange(len(mirror)))
         waves = 2 * np.pi * frequencies[multiplicity > 0] / period
-        weight = multiplicity[multiplicity > 0, None] / period.prod()
+        weight = multiplicity[multiplicity > 0, None] / len(mirror)
         at_sites = torch.from_numpy(waves @ np.indices(shape).reshape(2, -1))
         at_offsets = torch.from_numpy(waves @ np.transpose(half_offsets(radius)))
         self.basis = torch.stack([at_sites.cos(), at_sites.sin()], 1).flatten(0, 1).float()

@@ -64,7 +64,7 @@ def _scale_fault(sample: np.ndarray, vocabulary: np.ndarray, convention: str) ->
         return None
     cause = f"its centroids have length {theirs:.3g} and the descriptors {ours:.3g}"
     if convention in ("opencv", "vlfeat") and 0.5 < theirs < 1.3:
-        return f'{cause}. For RootSIFT set descriptor = "rootsift"; for unit-length SIFT multiply it by 512'
+        return f'{cause}. For RootSIFT set descriptor = "rootsift"; if not, multiply it by 512'
     if convention == "rootsift" and 280 < theirs < 640:
         return f'{cause}. That is the scale of plain SIFT: set descriptor = "opencv" or "vlfeat"'
     return f"{cause}, so it was made on another scale"
@@ -97,5 +97,5 @@ def _order_fault(
         return min(errors, key=errors.__getitem__)
     shuffled = sample[:, np.random.default_rng(0).permutation(sample.shape[1])]
     if error > _CLEARLY_BETTER * misfit(shuffled, vocabulary):
-        return "it fits no better than with its bins shuffled, so their order or the descriptor differs"
+        return "it fits no better than with shuffled bins, so their order or the descriptor differs"
     return None

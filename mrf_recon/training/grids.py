@@ -27,7 +27,7 @@ class _Resizer:
 
 
 class ReadyGrids:
-    """The grid of `folder/a/b.jpg` is `grids/a/b.npy`. An image without one is named and skipped."""
+    """The grid of `folder/a/b.jpg` is `grids/a/b.npy`. Images without are named and skipped."""
 
     def __init__(self, folder: Path, paths: list[Path], grids: Path, geometry: Geometry) -> None:
         self.geometry = geometry

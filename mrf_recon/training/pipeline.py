@@ -14,6 +14,7 @@ from mrf_recon.features.descriptors import Descriptor, Extractor
 from mrf_recon.features.images import find_images
 from mrf_recon.files import PathLike, check_output
 from mrf_recon.formats.vocabulary import read_vocabulary
+from mrf_recon.models.cohesion import calibrate
 from mrf_recon.models.location import LocationPriors
 from mrf_recon.models.model import Model, Renderer
 from mrf_recon.models.placer import Placer
@@ -143,6 +144,7 @@ class _Training:
             {"hoggles": Hoggles(**hoggles)},
             self.info,
         )
+        self.info["cohesion"] = calibrate(model)
         return dataclasses.replace(model, renderers=self._decoder(corpus, model) | model.renderers)
 
     def _stage(self, name: str, depends: list[Any], function: Any, *arguments: Any) -> Arrays:

@@ -13,7 +13,7 @@ _WHOLE_SHARE = 0.1
 
 
 class Network(nn.Module):
-    """The placer in PyTorch. It is told which views are crops, so that they don't blur the prior."""
+    """The placer in PyTorch. It is told which views are crops, lest they blur the prior."""
 
     def __init__(self, vocabulary: np.ndarray, sites: int, width: int, layers: int) -> None:
         super().__init__()

@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 
 from mrf_recon.errors import InputError
 from mrf_recon.inference.config import ConfigLike
-from mrf_recon.inference.mrf import MRF
 from mrf_recon.inference.costs import Costs
+from mrf_recon.inference.mrf import MRF
 from mrf_recon.inference.rounding import repair
 from mrf_recon.inference.solution import Solution, TracePoint
 from mrf_recon.inference.solve import solve
@@ -36,8 +36,8 @@ def morph(
     """`steps` reconstructions, from that of `hist_a` to that of `hist_b`.
 
     Each frame exchanges a few words, from the centre outwards, and relaxes the previous layout. A
-    pull towards that layout and the last one keeps the picture from jumping. The other parameters are
-    those of `reconstruct`; `config` applies to the two ends.
+    pull towards that layout and the last one keeps the picture from jumping. The other parameters
+    are those of `reconstruct`; `config` applies to the two ends.
     """
     if not isinstance(steps, numbers.Integral) or not 2 <= steps <= 10_000:
         raise InputError(f"steps counts both ends, so it must be 2 to 10,000, not {steps!r}")

@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -63,7 +64,7 @@ def report(
     model, settings = as_model(model), read_config(config)
     renderer, layout = model.renderer_name(renderer), model.pyramid(pyramid)
     check_weighting(weighting, idf, model.n_words)
-    files = list(_files([inputs] if isinstance(inputs, str | Path) else inputs))
+    files = list(_files([inputs] if isinstance(inputs, str | os.PathLike) else inputs))
     check_output(output, *(path for _, path in files))
     subjects: list[tuple[str, Any]] = []
     errors: list[str] = []
@@ -77,9 +78,9 @@ def report(
                     (name if len(entries) == 1 else f"{name}: {e.name}", e.values) for e in entries
                 ]
         except InputError as error:
-            errors.append(str(error))
+            errors.append(_named(error, name, path))
 
-    solving = {
+    solving: dict[str, Any] = {
         "model": model,
         "config": settings,
         "renderer": renderer,
@@ -97,7 +98,7 @@ def report(
                 found = agreement(subject, searches, weighting=weighting, idf=idf, **solving)
                 cards.append(_card(name, *found, model, None))
         except InputError as error:
-            errors.append(f"{name}: {str(error).removeprefix(f'{subject}: ')}")
+            errors.append(_named(error, name, subject))
     if not cards:
         raise InputError(f"nothing could be reconstructed: {errors[0] if errors else 'no inputs'}")
     cards.sort(key=lambda card: card.rank, reverse=True)
@@ -128,6 +129,13 @@ def _files(inputs: Iterable[PathLike]) -> Iterable[tuple[str, Path]]:
         yield from ((path.relative_to(given).as_posix(), path) for path in found)
 
 
+def _named(error: InputError, name: str, source: object) -> str:
+    message = str(error)
+    if isinstance(source, Path) and message.startswith(str(source)):
+        return name + message.removeprefix(str(source))
+    return f"{name}: {message}"
+
+
 def _card(
     name: str, result: Reconstruction, share: np.ndarray, model: Model, original: np.ndarray | None
 ) -> _Card:
@@ -147,7 +155,10 @@ def _card(
         recovered = measured["XCORR"]
     listed = "".join(f"<div><dt>{key}</dt><dd>{value}</dd></div>" for key, value in scores.items())
     doubt = "" if result.plausible else f'<p class="doubt">Unreliable: {html.escape(MISMATCH)}.</p>'
-    markup = f'<article><h2>{html.escape(name)}</h2>{doubt}<div class="figures">{"".join(figures)}</div><dl>{listed}</dl></article>'
+    markup = (
+        f"<article><h2>{html.escape(name)}</h2>{doubt}"
+        f'<div class="figures">{"".join(figures)}</div><dl>{listed}</dl></article>'
+    )
     return _Card((result.plausible, original is not None, recovered), markup)
 
 
@@ -155,4 +166,5 @@ def _figure(picture: Image.Image, caption: str) -> str:
     buffer = io.BytesIO()
     picture.save(buffer, "PNG")
     source = f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
-    return f'<figure><img class="{caption}" alt="{caption}" src="{source}"><figcaption>{caption}</figcaption></figure>'
+    image = f'<img class="{caption}" alt="{caption}" src="{source}">'
+    return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"

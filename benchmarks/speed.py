@@ -1,0 +1,187 @@
+"""Speed and memory of a reconstruction, as ratios from one run. Use an otherwise idle machine."""
+
+import argparse
+import re
+import tempfile
+
+import numba
+import numpy as np
+from measure import best_seconds, in_process
+
+import mrf_recon
+from mrf_recon.evaluation.samples import named_images, sample_photos
+from mrf_recon.evaluation.scoring import load_cases
+from mrf_recon.features.descriptors import Descriptor
+from mrf_recon.features.geometry import Geometry, half_offsets, offset_pairs
+from mrf_recon.features.images import load_grey, resize
+from mrf_recon.features.vocabulary import nearest_words
+from mrf_recon.inference import field, products
+from mrf_recon.inference.costs import Costs
+from mrf_recon.inference.jit import clock
+from mrf_recon.inference.trws import Reweighting
+
+
+@numba.njit(fastmath=True)
+def plain_trws_pass(order, unary, tables, messages, start, arcs, source, reverse, table):
+    """The baseline: one message at a time, each an ordinary vectorisable min-plus loop."""
+    size, direction = unary.shape[1], order[1] - order[0]
+    for i in order:
+        belief, onward = unary[i].copy(), 0
+        for h in arcs[start[i] : start[i + 1]]:
+            belief += messages[h]
+            onward += (source[h] - i) * direction > 0
+        share = np.float32(1 / max(onward, start[i + 1] - start[i] - onward))
+        for h in arcs[start[i] : start[i + 1]]:
+            if (source[h] - i) * direction > 0:
+                costs, message = tables[table[reverse[h]]], messages[reverse[h]]
+                message[:] = 1e30
+                for a in range(size):
+                    value = share * belief[a] - messages[h, a]
+                    for b in range(size):
+                        message[b] = min(message[b], value + costs[a, b])
+                message -= message.min()
+
+
+def trws(model, problems):
+    words = np.random.default_rng(0).choice(model.n_words, model.geometry.sites, replace=False)
+    costs = Costs(model.problem(np.bincount(words, minlength=model.n_words)))
+    tables = np.stack([costs.tables, costs.tables.transpose(0, 2, 1)], 1, dtype=np.float32)
+    messages = np.zeros((len(costs.source), costs.n_labels), np.float32)
+    arguments = (
+        costs.unary.astype(np.float32), tables.reshape(-1, *tables.shape[2:]), messages,
+        *costs.arcs_into, costs.source, costs.reverse, costs.table,
+    )  # fmt: skip
+    orders, state = (
+        (np.arange(costs.n_sites)[::-1].copy(), np.arange(costs.n_sites)),
+        Reweighting(costs),
+    )
+    plain = best_seconds(lambda: [plain_trws_pass(order, *arguments) for order in orders])
+    ours = best_seconds(state.iterate)
+    np.testing.assert_allclose(state.messages[:, : costs.n_labels], messages, atol=1e-3)
+    print(f"TRW-S iteration, {costs.n_labels} labels, {len(messages) // 2} edges, one thread: "
+          f"{ours * 1e3:.1f} ms, plain loop {plain * 1e3:.1f} ms: "
+          f"{plain / ours:.1f}× faster")  # fmt: skip
+
+
+def vectors(model, problems):
+    costs = Costs(problems[0])
+    graph, rows = field.build_graph(costs, coarse=True), np.zeros((4, costs.width), np.float32)
+    calls = {
+        "message products": (
+            products.grouped_products,
+            (rows, costs.panels[:1], np.array([0, 4]), rows.copy(), True),
+        ),
+        "field update": (
+            field.set_labels,
+            (graph, field.new_state(graph, 0), np.zeros(costs.n_sites, np.uint32)),
+        ),
+    }
+    for name, (kernel, arguments) in calls.items():
+        fresh = numba.njit(_nrt=False)(kernel.py_func)  # cached code can't be inspected
+        fresh(*arguments)
+        pattern = r"\b(v(?:min|add|fmadd\d+)ps|vp(?:add|sub)w)\b.*%([xyz]mm)"  # x86
+        pattern += r"|\b(fmin\w*|fmla|add)\s+v\d+\.(4s|8h)"  # Arm
+        found = {
+            " ".join(filter(None, m))
+            for m in re.findall(pattern, fresh.inspect_asm(fresh.signatures[0]))
+        }
+        print(f"vector instructions in the {name}: {', '.join(sorted(found)) or 'none'}")
+
+
+def race(model, problems):
+    def reached(solution, energy):
+        return next((p.seconds for p in solution.trace if p.energy <= energy + 1e-6), np.inf)
+
+    rows = []
+    for problem in problems:
+        genetic, hybrid = mrf_recon.solve(problem, "paper"), mrf_recon.solve(problem)
+        rows.append(
+            (genetic.seconds, reached(genetic, genetic.energy), reached(hybrid, genetic.energy))
+        )
+    stopped, found, matched = np.transpose(rows)
+    print(f"genetic stops after {np.median(stopped):.1f} s; "
+          f"hybrid reaches its final energy in {np.median(matched):.3f} s: "
+          f"{np.median(stopped / matched):.1f}× sooner than it stops, "
+          f"{np.median(found / matched):.1f}× sooner than it first gets there "
+          f"(medians of {len(rows)}; never on {np.isinf(matched).sum()})")  # fmt: skip
+
+
+def effort(model, problems):
+    one, every = (
+        best_seconds(lambda t=t: mrf_recon.solve(problems[0], threads=t), 1) for t in (1, None)
+    )
+    fast = best_seconds(lambda: mrf_recon.solve(problems[0], "fast"), 2)
+    decoder = best_seconds(
+        lambda: model.render(model.priors.grids[0].reshape(model.geometry.shape))
+    )
+    print(
+        f"hybrid: {every:.2f} s, {one / every:.2f}× faster than on one thread; 'fast': {fast:.2f} s"
+    )
+    print(f"decoder: {decoder * 1e3:.0f} ms, {decoder / every:.1%} of the solver's time")
+
+
+def first_call(model, problems):
+    script = (
+        f"import mrf_recon as m; m.reconstruct(m.encode({str(sample_photos()[0])!r}));"
+        "from mrf_recon.inference.jit import clock; print(clock.seconds)"
+    )
+    with tempfile.TemporaryDirectory() as cache:
+        for name in ("first", "second"):
+            compiling, seconds, peak = in_process("-c", script, NUMBA_CACHE_DIR=cache)
+            print(
+                f"{name} run of a program: {seconds:.1f} s, "
+                f"{float(compiling):.1f} s of it compiling; peak {peak:.0f} MB"
+            )
+
+
+def growth(model, problems):
+    results = []
+    for side in (13, 41):
+        output, _, peak = in_process(__file__, "--side", side)
+        labels, seconds = output.split()
+        results.append((side**2, float(seconds), peak))
+        print(f"{side}×{side} sites, {labels} labels: {float(seconds):.1f} s, peak {peak:.0f} MB")
+    print(
+        "{:.1f}× the sites: {:.1f}× the time, {:.1f}× the memory".format(*np.divide(*results[::-1]))
+    )
+
+
+def solve_side(model, side):
+    """The model's adjacency costs on a larger picture; its location priors fit one size only."""
+    size = model.geometry.window + model.geometry.step * (side - 1)
+    geometry = Geometry(size, size, model.geometry.window, model.geometry.step)
+    descriptors = Descriptor("opencv", geometry)(resize(load_grey(sample_photos()[0]), size, size))
+    words, counts = np.unique(nearest_words(descriptors, model.vocabulary), return_counts=True)
+    pairs = [offset_pairs(geometry.shape, d) for d in half_offsets(model.potentials.radius)]
+    index = np.repeat(np.arange(len(pairs)), [len(p) for p in pairs])
+    started = clock.now()
+    mrf = mrf_recon.MRF(
+        np.zeros((side**2, len(words))),
+        np.concatenate(pairs),
+        model.potentials.tables(words),
+        index,
+        counts,
+    )
+    mrf_recon.solve(mrf)
+    print(len(words), clock.now() - started)
+
+
+def main():
+    parts = {part.__name__: part for part in (trws, vectors, effort, race, first_call, growth)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", help="images (default: the sample photos)")
+    parser.add_argument("--limit", type=int)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--side", type=int, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    model = mrf_recon.load_model()
+    if options.side:
+        return solve_side(model, options.side)
+    cases = load_cases(model, named_images(options.folder, options.limit))
+    problems = [model.problem(model.pyramid().histogram(case.words)) for case in cases]
+    for name in options.only:
+        parts[name](model, problems)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""What the experiments share: options, the paper's model, and saving a table and a plot."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+import joblib
+import matplotlib
+from tqdm import tqdm
+
+import mrf_recon
+from mrf_recon.cli.options import positive
+from mrf_recon.evaluation.samples import named_images
+from mrf_recon.evaluation.scoring import format_table, load_cases, mean_scores, score_case
+from mrf_recon.files import atomic_write, write_text
+from mrf_recon.models.potentials import CountPotentials
+from mrf_recon.training.counting import count_pairs
+from mrf_recon.training.recipe import read_recipe
+
+matplotlib.use("Agg")
+matplotlib.rcParams.update(
+    {"axes.spines.top": False, "axes.spines.right": False, "figure.constrained_layout.use": True}
+)
+
+
+def parser(description, paper=False):
+    options = argparse.ArgumentParser(description=description)
+    options.add_argument("folder", nargs="?", help="images (default: the sample photos)")
+    options.add_argument("--limit", type=positive, help="use this many evenly spaced images")
+    options.add_argument("--model", help="a model file (default: the bundled one)")
+    options.add_argument("-o", "--output", type=Path, default=Path("out"), help="a folder")
+    if paper:
+        options.add_argument(
+            "--paper-model",
+            help="a model from the 'paper' recipe (default: counts from the word grids in --model)",
+        )
+    return options
+
+
+def load(options):
+    """The model and the images."""
+    model = mrf_recon.load_model(options.model)
+    return model, list(load_cases(model, named_images(options.folder, options.limit)))
+
+
+def paper_model(options, model):
+    """The paper's model. Counts from a model's stored grids are fewer than the recipe's own."""
+    if options.paper_model:
+        paper = mrf_recon.load_model(options.paper_model)
+        if paper.vocabulary.tobytes() != model.vocabulary.tobytes():
+            raise mrf_recon.InputError("the two models must share one vocabulary")
+        return paper
+    grids = model.priors.grids.reshape(-1, *model.geometry.shape)
+    counts = CountPotentials(**count_pairs(grids, model.n_words, model.potentials.radius, False))
+    weights, renderers = read_recipe("paper").weights, {"hoggles": model.renderers["hoggles"]}
+    return dataclasses.replace(
+        model, potentials=counts, weights=weights, renderers=renderers, info={}
+    )
+
+
+def each(function, cases, title):
+    """`function` of each case, one case a core."""
+    jobs = joblib.Parallel(-1, "threading", return_as="generator")(
+        map(joblib.delayed(function), cases)
+    )
+    return list(tqdm(jobs, title, len(cases), leave=False))
+
+
+def average(cases, model, config, title, columns, **settings):
+    """The named mean scores of one model and solver."""
+    rows = each(
+        lambda case: score_case(case, model, config, threads=1, **settings)[1], cases, title
+    )
+    means = mean_scores(rows)
+    return {name: means[name] for name in columns}
+
+
+def save_table(options, name, rows, corner=""):
+    table = format_table(rows, corner)
+    write_text(options.output / f"{name}.md", table + "\n")
+    print(table, end="\n\n")
+
+
+def save_plot(options, name, figure):
+    with atomic_write(options.output / f"{name}.png") as stream:
+        figure.savefig(stream, format="png", dpi=110)
+    print(f"wrote {options.output / name}.png")
+
+
+def run(main):
+    """Report bad input without a traceback."""
+    try:
+        main()
+    except mrf_recon.InputError as error:
+        raise SystemExit(f"error: {error}") from None

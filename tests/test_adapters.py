@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from helpers import BRIEF, all_energies, optimum, problems, random_mrf
+from hypothesis import given, settings
+from pgmpy.factors.discrete import DiscreteFactor
+from pgmpy.inference import VariableElimination
+from pgmpy.models import DiscreteMarkovNetwork
+
+from mrf_recon import MRF, InputError, solve
+from mrf_recon.adapters.pgmpy import from_pgmpy, to_pgmpy
+from mrf_recon.adapters.pystruct import ReconstructionCRF, inference_dispatch
+
+
+@given(problems())
+@settings(max_examples=40)
+def test_pgmpy_is_a_second_oracle(mrf):
+    exact = solve(mrf, {"solver": "pgmpy", "polish": False})
+    assert exact.status == "optimal"
+    assert exact.energy == pytest.approx(optimum(mrf))
+    assert solve(mrf, {"max_iter": 3}).energy == pytest.approx(exact.energy)
+
+
+def test_the_pgmpy_solver_survives_costs_that_would_overflow():
+    mrf = random_mrf(0)
+    huge = MRF(1e6 * mrf.unary, mrf.edges, 1e6 * mrf.pairwise, mrf.table_index)
+    assert solve(huge, {"solver": "pgmpy", "polish": False}).energy == pytest.approx(optimum(huge))
+    with pytest.raises(InputError, match="within ±700"):
+        to_pgmpy(huge)
+
+
+@pytest.mark.parametrize("n", [18, 100])
+def test_the_pgmpy_solver_refuses_what_would_exhaust_memory(n):
+    with pytest.raises(InputError, match="memory"):
+        solve(random_mrf(0, n), "pgmpy")
+
+
+@given(problems(counts=None))
+@settings(max_examples=25)
+def test_conversion_keeps_every_energy(mrf):
+    np.testing.assert_allclose(
+        all_energies(from_pgmpy(to_pgmpy(mrf)))[1], all_energies(mrf)[1], atol=1e-9
+    )
+
+
+def test_marginals_agree_with_pgmpy_on_a_tree():
+    mrf = random_mrf(5, tree=True)
+    exact = VariableElimination(to_pgmpy(mrf)).query([2], show_progress=False).values
+    np.testing.assert_allclose(solve(mrf, "lbp").marginals[2], exact / exact.sum(), atol=1e-4)
+
+
+def test_named_states_are_matched_by_name():
+    network = DiscreteMarkovNetwork([("sky", "hat")])
+    network.add_factors(
+        DiscreteFactor(["sky"], [2], [1, 5], {"sky": ["sun", "rain"]}),
+        DiscreteFactor(["hat", "sky"], [1, 2], [7, 1], {"hat": ["on"], "sky": ["rain", "sun"]}),
+    )
+    assert from_pgmpy(network).energy([1, 0]) == pytest.approx(-np.log(35))
+    with pytest.raises(InputError, match="counts"):
+        to_pgmpy(random_mrf(0, counts="exact"))
+
+
+@pytest.mark.parametrize(
+    "method",
+    ["hybrid", "max-product", "lp", ("ad3", {"branch_and_bound": True}), ("trws", {"max_iter": 5})],
+)
+@pytest.mark.parametrize("shared", [False, True])
+def test_inference_dispatch_maximises(method, shared):
+    rng, edges = np.random.default_rng(0), np.array([(0, 1), (2, 1), (2, 3), (3, 4), (4, 5)])
+    unary, pairwise = rng.normal(size=(2, 3, 3)), rng.normal(size=(3, 3) if shared else (5, 3, 3))
+    labellings, scores = all_energies(MRF(unary.reshape(6, 3), edges, pairwise))
+    labels, energy = inference_dispatch(unary, pairwise, edges, method, return_energy=True)
+    assert labels.tolist() == labellings[scores.argmax()].reshape(2, 3).tolist()
+    assert energy == pytest.approx(-scores.max())
+    np.testing.assert_array_equal(
+        inference_dispatch(unary, pairwise, edges, "unary"), unary.argmax(-1)
+    )
+
+
+def test_the_structured_model_is_consistent_with_its_features(model, photos, hist):
+    crf, truth = ReconstructionCRF(model, BRIEF), model.words(photos["camera"])
+    w = np.array([0.5, 1, 0.2, -0.1, 0.4])
+    labels = np.searchsorted(np.flatnonzero(hist), truth)
+    score = w @ crf.joint_feature(hist, truth)
+    assert -169 * score == pytest.approx(crf.fitted(w).problem(hist).energy(labels), rel=1e-5)
+    worst = crf.loss_augmented_inference(hist, truth, w)
+    assert w @ crf.joint_feature(hist, worst) + crf.loss(truth, worst) >= score - 1e-6
+    assert crf.loss(truth, crf.loss_augmented_inference(hist, truth, 0 * w)) == 1
+    assert sorted(crf.inference(hist, w).ravel()) == sorted(truth.ravel())

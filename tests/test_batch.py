@@ -1,0 +1,122 @@
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from helpers import BRIEF, TINY_RECIPE
+from scipy import sparse
+
+import mrf_recon
+from mrf_recon.models.store import model_digest
+
+
+def many(hists, output=None, **options):
+    return mrf_recon.reconstruct_many(
+        hists, output, **{"config": BRIEF, "n_jobs": 1, "progress": False} | options
+    )
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_each_result_equals_a_single_call(hists):
+    for item, hist in zip(
+        many(sparse.csr_matrix(hists[:3]), n_jobs=2, seed=3), hists, strict=False
+    ):
+        np.testing.assert_array_equal(
+            item.result.image, mrf_recon.reconstruct(hist, config=BRIEF, seed=3).image
+        )
+
+
+def test_a_bad_row_is_reported_and_the_rest_are_written(hists, tmp_path):
+    items = many([hists[0], hists[1][1:], hists[2] * 2, hists[3]], tmp_path)
+    assert [bool(item.error) for item in items] == [False, True, True, False]
+    assert "expects 169" in items[2].error
+    assert sorted(contents(tmp_path)) == ["0000.png", "0003.png"]
+    np.testing.assert_array_equal(
+        items[3].result.words, mrf_recon.reconstruct(hists[3], config=BRIEF).words
+    )
+
+
+def test_only_matching_results_are_resumed(hists, tmp_path):
+    many(hists[:2], tmp_path)
+    assert [item.resumed for item in many(hists[[0, 2]], tmp_path)] == [True, False]
+    assert [item.resumed for item in many(hists[[0, 2]], tmp_path, seed=1)] == [False, False]
+
+
+def test_names_stay_inside_the_folder_and_spare_other_files(hists, tmp_path, photos):
+    (folder := tmp_path / "out").mkdir()
+    (folder / "mine.png").write_bytes(photos["camera"].read_bytes())
+    items = many(dict(zip(["../up", "Cup", "cup", "mine"], hists, strict=False)), folder)
+    assert sorted(contents(folder)) == ["Cup.png", "_up.png", "cup_2.png", "mine.png"]
+    assert "left alone" in items[3].error
+    assert contents(folder)["mine.png"] == photos["camera"].read_bytes()
+
+
+def test_a_killed_batch_resumes_to_the_same_files(hists, tmp_path, command):
+    np.save(tmp_path / "h.npy", np.tile(hists, (2, 1)))
+    arguments = ["reconstruct", tmp_path / "h.npy", "--max-iter", "3", "--jobs", "1", "-q", "-o"]
+    assert command(*arguments, tmp_path / "whole")[0] == 0
+    with subprocess.Popen(
+        [sys.executable, "-m", "mrf_recon", *arguments, tmp_path / "killed"]
+    ) as child:
+        while child.poll() is None and not list(tmp_path.glob("killed/*.png")):
+            time.sleep(0.005)
+        child.kill()
+    assert child.returncode == -signal.SIGKILL
+    done = len(list(tmp_path.glob("killed/*.png")))
+    (tmp_path / "killed" / f".{'0' * 32}.partial").touch()
+    assert (
+        f"{16 - done} written, {done} already there" in command(*arguments, tmp_path / "killed")[1]
+    )
+    assert contents(tmp_path / "killed") == contents(tmp_path / "whole")
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        yield cluster.scheduler_address
+
+
+def test_a_cluster_gives_the_same_pictures_from_one_model_a_worker(hists, tmp_path, scheduler):
+    def note_the_job(run, options):
+        import inspect
+        import os
+
+        job = next(f.frame.f_locals["job"] for f in inspect.stack() if f.function == "_work")
+        seen = job.__dict__.setdefault("copy", os.urandom(8).hex())
+        raise mrf_recon.InputError(f"{os.getpid()} {seen}")
+
+    many(hists[:4], tmp_path / "here")
+    many(hists[:4], tmp_path / "there", scheduler=scheduler, n_jobs=-1)
+    assert contents(tmp_path / "there") == contents(tmp_path / "here")
+    mrf_recon.register_solver("note_the_job", note_the_job)
+    try:
+        seen = {
+            item.error
+            for item in many(hists, config="note_the_job", scheduler=scheduler, n_jobs=-1)
+        }
+    finally:
+        del mrf_recon.inference.config.SOLVERS["note_the_job"]
+    with Client(scheduler) as client:
+        workers = set(client.run(lambda: str(__import__("os").getpid())).values())
+    assert len(seen) == len({copy.split()[0] for copy in seen} & workers)
+
+
+def test_a_cluster_trains_the_same_model(corpus, scheduler):
+    recipe = TINY_RECIPE | {
+        "potentials": "counts",
+        "placer": {"max_steps": 0},
+        "decoder": {"max_steps": 0},
+    }
+    here, there = (
+        mrf_recon.train(corpus, None, recipe, scheduler=s, progress=False)
+        for s in (None, scheduler)
+    )
+    assert model_digest(here) == model_digest(there)

@@ -1,0 +1,158 @@
+import json
+import pickle
+
+import cv2
+import numpy as np
+import pytest
+from scipy import io, sparse
+from sklearn.cluster import KMeans
+from sklearn.datasets import dump_svmlight_file
+
+from mrf_recon import InputError, read_histograms
+from mrf_recon.formats.vocabulary import read_vocabulary
+
+
+def storage(path, **matrices):
+    file = cv2.FileStorage(str(path), cv2.FILE_STORAGE_WRITE)
+    for name, matrix in matrices.items():
+        file.write(name, matrix.astype(np.float32))
+    file.release()
+
+
+def table(rows, separator=",", before="", after="", end="\n"):
+    return before + "".join(separator.join(map(str, row)) + end for row in rows) + after
+
+
+def shares(h):
+    return [[f"{value:.6f}".replace(".", ",") for value in row] for row in h / 169]
+
+
+WORDS = [f"word_{k}" for k in range(5000)]
+WRITERS = {
+    "plain.npy": np.save,
+    "columns.npy": lambda p, h: np.save(p, h.T / 169),
+    "big_endian.npy": lambda p, h: np.save(p, h.astype(">i4")),
+    "one_array.npz": lambda p, h: np.savez(p, hists=h, labels=np.arange(len(h))),
+    "named.npz": lambda p, h: np.savez(p, *h),
+    "sparse.npz": lambda p, h: sparse.save_npz(p, sparse.csc_matrix(h)),
+    "dense.mat": lambda p, h: io.savemat(p, {"H": h.T, "name": "run"}),
+    "sparse.MAT": lambda p, h: io.savemat(
+        str(p), {"H": sparse.csc_matrix(h / 169)}, appendmat=False
+    ),
+    "struct.mat": lambda p, h: io.savemat(p, {"data": {"H": h, "k": 5000}}),
+    "opencv.yml": lambda p, h: storage(p, bow=h / 169),
+    "opencv.xml": lambda p, h: storage(p, bow=h),
+    "savetxt.txt": lambda p, h: np.savetxt(p, h / 169, header="histograms"),
+    "tall.txt": lambda p, h: np.savetxt(p, h.T, "%d"),
+    "stated.svm": lambda p, h: dump_svmlight_file(
+        h, np.ones(len(h)), str(p), zero_based=False, comment="x"
+    ),
+}
+TEXTS = {
+    "plain.csv": table,
+    "excel.CSV": lambda h: table(shares(h), ";", "\ufeff", ";;;\r\n", "\r\n"),
+    "titled.tsv": lambda h: table(
+        [WORDS, [], *h], "\t", "Run 4, exported 2026-01-05 10:30\n\n", "2 rows\n"
+    ),
+    "quoted.csv": lambda h: table([[f'"{v}"' for v in row] for row in shares(h)]),
+    "pandas.csv": lambda h: table([["", *range(5000)], *([k, *row] for k, row in enumerate(h))]),
+    "labelled.csv": lambda h: table(
+        [["file", *WORDS, "class"], *([f"a{k}.jpg", *row, 3] for k, row in enumerate(h))]
+    ),
+    "sorted_by_name.csv": lambda h: table([sorted(WORDS), *h[:, np.argsort(WORDS)]]),
+    "word_count.csv": lambda h: table(
+        [["word", *["count"] * len(h)], *np.c_[np.arange(1, 5001), h.T]], before="Title\n"
+    ),
+    "pandas_tall.csv": lambda h: table([["", *range(len(h))], *np.c_[np.arange(5000), h.T]]),
+    "tall_commas.csv": lambda h: table(zip(*shares(h), strict=True), ";"),
+    "lists.json": lambda h: json.dumps(h.squeeze().tolist()),
+    "named.json": lambda h: json.dumps(
+        {f"a{k}": row for k, row in enumerate(h.tolist())} | {"k": 5000}
+    ),
+    "records.jsonl": lambda h: "\n".join(json.dumps({"id": 1, "hist": row}) for row in h.tolist()),
+}
+
+
+def read(path, model, **options):
+    return [
+        model.pyramid().counts(values)[0] for _, values in read_histograms(path, model, **options)
+    ]
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize("name", [*WRITERS, *TEXTS])
+def test_every_form_reads_as_the_counts(name, rows, hists, model, tmp_path):
+    if name in TEXTS:
+        (tmp_path / name).write_bytes(TEXTS[name](hists[:rows]).encode())
+    else:
+        WRITERS[name](tmp_path / name, hists[:rows])
+    np.testing.assert_array_equal(read(tmp_path / name, model), hists[:rows])
+
+
+@pytest.mark.parametrize("base", [0, 1])
+def test_the_libsvm_base_is_never_guessed(base, model, tmp_path):
+    inner, edge = np.zeros((2, 1, 5000), int)
+    inner[0, [5, 9]] = edge[0, [5, 4999 * base]] = 100, 69
+    for name, hist in {"inner.txt": inner, "edge.txt": edge}.items():
+        dump_svmlight_file(hist, [1], str(tmp_path / name), zero_based=not base)
+    with pytest.raises(InputError, match="--index-base"):
+        read(tmp_path / "inner.txt", model)
+    np.testing.assert_array_equal(read(tmp_path / "inner.txt", model, index_base=base), inner)
+    np.testing.assert_array_equal(read(tmp_path / "edge.txt", model), edge)
+
+
+def test_a_bad_row_does_not_lose_the_others(hists, tmp_path):
+    rows = [
+        hists[0],
+        hists[1][:-7],
+        ["oops" if k == 9 else v for k, v in enumerate(hists[2])],
+        hists[3],
+    ]
+    (tmp_path / "a.csv").write_text(table(rows))
+    values = [entry.values for entry in read_histograms(tmp_path / "a.csv")]
+    assert [str(v) for v in values[1:3]] == [
+        "line 2 has 4993 values, but the model expects 5000",
+        "line 3, value 10: 'oops' is not a number",
+    ]
+    np.testing.assert_array_equal(values[3].toarray()[0], hists[3])
+
+
+def test_several_candidates_need_a_key(hists, model, tmp_path):
+    np.savez(tmp_path / "all.npz", hists=hists, vocabulary=model.vocabulary)
+    with pytest.raises(InputError, match=r"\(hists, vocabulary\); choose with --key"):
+        read(tmp_path / "all.npz", model)
+    np.testing.assert_array_equal(read(tmp_path / "all.npz", model, key="hists"), hists)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("new.mat", b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM", "v7.3.*'-v7'"),
+        ("pickle.npy", pickle.dumps([1]), "pickles are never loaded"),
+        ("empty.csv", b"\n\n", "empty"),
+        ("wide.csv", "1,2".encode("utf-16"), "UTF-8"),
+        ("short.csv", b"1,2,3\n", "up to 3 values, but the model expects 5000"),
+        ("cut.json", b"[1, 2", "not a readable .json"),
+        ("short.json", b"[1, 2]", r"\(2,\), but the model expects length 5000"),
+        ("cut.npz", b"PK\3\4", "not a readable .npz"),
+        ("cut.yml", b"%YAML:1.0\nbow: [1, ", "not a readable .yml"),
+        ("cut.mat", b"MATLAB", "not a readable .mat"),
+    ],
+)
+def test_bad_files_name_their_cause(name, data, message, tmp_path):
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(InputError, match=message):
+        read_histograms(tmp_path / name)
+
+
+def test_vocabularies_come_from_any_source(tmp_path):
+    kmeans = KMeans(6, random_state=0).fit(np.random.default_rng(0).random((50, 4), np.float32))
+    centres = kmeans.cluster_centers_
+    np.save(tmp_path / "v.npy", centres)
+    io.savemat(tmp_path / "v.mat", {"vocab": centres, "assignments": np.ones((3, 9))})
+    storage(tmp_path / "v.yml", dictionary=centres)
+    storage(tmp_path / "v.xml", anything=centres)
+    for source in (kmeans, centres, *tmp_path.iterdir()):
+        np.testing.assert_allclose(read_vocabulary(source), centres, rtol=1e-6)
+    with pytest.raises(InputError, match="fit it first"):
+        read_vocabulary(KMeans())

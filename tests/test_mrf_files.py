@@ -1,0 +1,147 @@
+import itertools
+
+import numpy as np
+import pytest
+from helpers import all_energies, problems, random_mrf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mrf_recon import MRF, InputError, read_mrf, solve, write_uai
+
+UAI = "MARKOV\n3\n2 3 2\n3\n1 0\n2 0 1\n2 2 1\n\n2\n0.5 2e0\n6\n1 2 3 4 0 6\n6\n1 1 1 1e-400 1 7\n"
+QAP = "3\n\n1 2 0\n3 0 4\n5 6 2\n\n2 1 7\n3 0 2\n4 9 1\n"
+DD = "c two by two\np 2 2 3 2\ni0 0 1 1\na 0 0 0 -1\na 2 1 1 -2\na 1 0 1 -4\ne 2 0 -3\ne 0 1 -99\n"
+SAMPLES = {"a.uai": UAI, "a.dat": QAP, "a.dd": DD}
+
+
+@pytest.fixture(scope="module")
+def load(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+
+    def read(name, text):
+        (folder / name).write_bytes(text.encode())
+        return read_mrf(folder / name)
+
+    return read
+
+
+def test_uai_energy_is_minus_the_log_of_the_factors(load):
+    mrf = load("a.uai", UAI)
+    assert mrf.label_sizes.tolist() == [2, 3, 2]
+    assert mrf.energy([1, 2, 1]) == pytest.approx(-np.log(2 * 6 * 7))
+    assert mrf.energy([0, 0, 1]) == pytest.approx(400 * np.log(10) - np.log(0.5))
+    assert mrf.energy([1, 1, 0]) == np.inf
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_qaplib_energy_is_the_double_sum(symmetric, load):
+    a, b = np.random.default_rng(0).integers(0, 10**6, (2, 5, 5))
+    b = b + b.T * symmetric
+    mrf = load("a.dat", " ".join(map(str, [5, *a.ravel(), *b.ravel()])))
+    costs = {p: (a * b[np.ix_(p, p)]).sum() for p in itertools.permutations(range(5))}
+    assert all(mrf.energy(p) == cost for p, cost in costs.items())
+    assert solve(mrf, {"max_iter": 2}).energy == min(costs.values())
+
+
+def test_dd_points_may_stay_unmatched(load):
+    mrf = load("a.dd", DD)
+    labellings, energies = all_energies(mrf)
+    found = {tuple(x): e for x, e in zip(labellings.tolist(), energies, strict=True) if e < np.inf}
+    assert found == {(0, 1): -6, (0, 2): -1, (1, 2): -4, (2, 1): -2, (2, 2): 0}
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda t: "\ufeff" + t.replace("\n", "\r\n"), lambda t: t.replace(" ", "\t"), str.swapcase,
+        lambda t: "My problem, 2026\n\n" + t.replace("\n", " \n\n"), str.rstrip,
+    ],
+)  # fmt: skip
+def test_files_as_people_save_them(name, change, load):
+    clean = all_energies(load(name, SAMPLES[name]))[1]
+    for saved in (name, name.upper(), "problem.txt"):
+        np.testing.assert_array_equal(all_energies(load(saved, change(SAMPLES[name])))[1], clean)
+
+
+@given(problems(counts=None), st.sampled_from([1, 1e3, 1e7]))
+def test_uai_round_trip_has_no_underflow(tmp_path_factory, mrf, scale):
+    path = tmp_path_factory.getbasetemp() / "round.uai"
+    mrf = MRF(scale * mrf.unary, mrf.edges, scale * mrf.pairwise, mrf.table_index)
+    write_uai(mrf, path)
+    np.testing.assert_allclose(
+        all_energies(read_mrf(path))[1], all_energies(mrf)[1], atol=1e-12 * scale
+    )
+
+
+def test_uai_does_not_drop_counts_in_silence(tmp_path):
+    mrf = random_mrf(0, counts="exact")
+    with pytest.raises(InputError, match="can't hold this MRF's label counts"):
+        write_uai(mrf, tmp_path / "a.uai")
+    assert not list(tmp_path.iterdir())
+    write_uai(mrf, tmp_path / "a.uai", drop_counts=True)
+    assert read_mrf(tmp_path / "a.uai").counts is None
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.uai", UAI[:-8], "truncated: factor 2"),
+        ("a.uai", UAI + "1", "left over"),
+        ("a.uai", UAI.replace("2 0 1", "3 0 1 2"), "factor 1 covers 3 variables"),
+        ("a.uai", UAI.replace("2 0 1", "2 0 7"), r"in 0\.\.2"),
+        ("a.uai", UAI.replace("0.5", "-0.5"), "negative"),
+        ("a.uai", UAI.replace("0.5", "0,5"), "found '0,5'"),
+        ("a.uai", "MARKOV 99999999999 2", "truncated"),
+        ("a.uai", "MARKOV 2 2 99999999999 0", "GiB of memory"),
+        ("a.uai", "", "starts with MARKOV"),
+        ("a.dat", QAP[:-4], "truncated: matrix B"),
+        ("a.dat", "99999999 1 2", "truncated: matrix A"),
+        ("a.sln", "3 17\n1 3 2", "solution"),
+        ("a.dd", DD[:-10], "truncated"),
+        ("a.dd", DD[:-5], "line 8"),
+        ("a.dd", DD.replace("e 2 0", "e 2 9"), "assignment id 9"),
+        ("a.dd", "p 99999999 99999999 0 0", "GiB of memory"),
+    ],
+)
+def test_bad_files_name_their_cause(name, text, message, load):
+    with pytest.raises(InputError, match=message):
+        load(name, text)
+
+
+JUNK = [
+    "",
+    "0",
+    "1",
+    "2",
+    "-1",
+    "0.5",
+    "1e999",
+    "1e-999",
+    "9" * 30,
+    "nan",
+    "inf",
+    "x",
+    "\n",
+    "e",
+    "p",
+    ".",
+    "-0",
+]
+
+
+@given(
+    st.sampled_from(list(SAMPLES)),
+    st.lists(st.tuples(st.integers(0, 99), st.sampled_from(JUNK)), max_size=4),
+)
+@settings(max_examples=1500)
+def test_damaged_files_give_an_mrf_or_a_clear_error(load, name, edits):
+    tokens = SAMPLES[name].replace("\n", " \n ").split(" ")
+    for place, junk in edits:
+        tokens[place % len(tokens)] = junk
+    try:
+        mrf = load(name, " ".join(tokens))
+    except InputError as error:
+        assert name in str(error)
+    else:
+        assert not np.isnan(mrf.energy(np.zeros(mrf.n_sites)))

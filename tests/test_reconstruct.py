@@ -1,0 +1,142 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from helpers import BRIEF
+from PIL import Image
+from scipy import sparse
+
+import mrf_recon
+from mrf_recon import InputError
+from mrf_recon.evaluation import metrics
+from mrf_recon.evaluation.scoring import load_cases, mean_scores, score_case
+from mrf_recon.models import store
+
+
+def test_the_bundled_model_recovers_the_sample_photos(model, photos):
+    cases = list(load_cases(model, photos))
+    means = mean_scores([score_case(case, model, "fast")[1] for case in cases])
+    assert means["NC"] > 0.45
+    assert means["XCORR"] > 0.4
+    for renderer, floor in {"decoder": 0.75, "hoggles": 0.5}.items():
+        assert (
+            np.mean([metrics.xcorr(model.render(c.words, renderer), c.original) for c in cases])
+            > floor
+        )
+    assert store.BUNDLED.stat().st_size <= 20e6
+
+
+@pytest.mark.parametrize("solver", ["hybrid", "lbp", "trws", "hill_climb", "anneal", "genetic"])
+def test_every_solver_keeps_the_counts(solver, hist, model):
+    result = mrf_recon.reconstruct(hist, config={"solver": solver, "max_iter": 2, "polish": False})
+    np.testing.assert_array_equal(np.bincount(result.words.ravel(), minlength=5000), hist)
+    np.testing.assert_array_equal(
+        np.flatnonzero(hist)[result.solution.labels], result.words.ravel()
+    )
+    assert result.solution.energy == model.problem(hist).energy(result.solution.labels)
+    assert result.image.shape == (128, 128)
+    assert 0 <= result.image.min() < result.image.max() <= 1
+
+
+def test_the_problem_has_the_papers_size(hist, model):
+    problem = model.problem(hist)
+    assert problem.edges.shape == (3036, 2)
+    assert problem.pairwise.shape == (24, problem.n_labels, problem.n_labels)
+    assert problem.counts.tolist() == hist[hist > 0].tolist()
+
+
+def test_exact_forms_give_the_same_picture(hist):
+    expected = mrf_recon.reconstruct(hist, config=BRIEF).image
+    for form in (hist.tolist(), sparse.csr_matrix(hist), (hist / np.linalg.norm(hist)).round(6)):
+        np.testing.assert_array_equal(mrf_recon.reconstruct(form, config=BRIEF).image, expected)
+    assert not np.array_equal(mrf_recon.reconstruct(hist, config=BRIEF, seed=1).image, expected)
+
+
+@pytest.mark.parametrize("config", [None, "lbp", "trws", "genetic"])
+def test_a_flat_image_is_valid(config):
+    hist = mrf_recon.encode(np.full((50, 70), 0.5))
+    assert hist.max() == 169
+    assert mrf_recon.reconstruct(hist, config=config).image.std() < 0.15
+
+
+@pytest.mark.parametrize(
+    "config",
+    [BRIEF, {"solver": "lbp", "max_iter": 5}, {"solver": "trws", "max_iter": 3}, "hill_climb"],
+)
+@pytest.mark.parametrize("levels", [(1, 2), (1, 2, 4)])
+def test_each_cell_of_a_pyramid_keeps_its_counts(levels, config, photos, model):
+    hist = mrf_recon.encode(photos["rocket"], pyramid=levels)
+    result = mrf_recon.reconstruct(hist, config=config, pyramid=levels)
+    np.testing.assert_array_equal(model.pyramid(levels).histogram(result.words), hist)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_histogram_from_another_vocabulary_is_flagged(hists):
+    assert all(mrf_recon.reconstruct(hist, config="hill_climb").plausible for hist in hists)
+    with pytest.warns(mrf_recon.VocabularyWarning, match="another vocabulary"):
+        assert not mrf_recon.reconstruct(np.roll(hists[0], 1), config="hill_climb").plausible
+
+
+def test_results_save_and_display(hist, tmp_path):
+    result = mrf_recon.reconstruct(hist, config=BRIEF)
+    result.save(tmp_path / "new" / "a.png")
+    for source in (tmp_path / "new" / "a.png", io.BytesIO(result._repr_png_())):
+        np.testing.assert_allclose(np.asarray(Image.open(source)) / 255, result.image, atol=0.002)
+    with pytest.raises(InputError, match="suffix"):
+        result.save(tmp_path / "a.npy")
+    with pytest.raises(InputError, match="valid: decoder, hoggles"):
+        mrf_recon.reconstruct(hist, renderer="hog")
+
+
+def test_reconstruction_never_imports_torch():
+    script = """
+import sys, numpy, mrf_recon.cli
+mrf_recon.reconstruct(mrf_recon.encode(numpy.eye(40)), config="fast")
+print("torch" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+def test_a_saved_model_opens_whole(model, tmp_path):
+    model.with_weights(adjacency=0.3).save(tmp_path / "copy")
+    copy = mrf_recon.load_model(tmp_path / "copy")
+    assert copy.weights.adjacency == 0.3
+    restored = copy.with_weights(adjacency=model.weights.adjacency)
+    assert store.model_digest(restored) == store.model_digest(model)
+
+
+def test_bad_model_files_name_their_cause(tmp_path):
+    arrays = dict(np.load(store.BUNDLED))
+    header = json.loads(arrays["header"].tobytes()) | {"version": store.VERSION + 1}
+    np.savez(tmp_path / "newer.npz", header=np.frombuffer(json.dumps(header).encode(), np.uint8))
+    np.savez(tmp_path / "other.npz", x=np.ones(3))
+    np.savez(tmp_path / "shape.npz", **arrays | {"vocabulary": arrays["vocabulary"][:9]})
+    np.savez(tmp_path / "pickle.npz", **arrays | {"vocabulary": np.array([{}])})
+    (tmp_path / "cut.npz").write_bytes(store.BUNDLED.read_bytes()[:100_000])
+    messages = {
+        "newer": "upgrade",
+        "other": "not an mrf_recon",
+        "shape": "shape",
+        "pickle": "allow_pickle",
+        "cut": "truncated",
+        "none": "no such",
+    }
+    for name, message in messages.items():
+        with pytest.raises(InputError, match=message):
+            mrf_recon.load_model(tmp_path / f"{name}.npz")
+
+
+def test_metrics_on_cases_worked_by_hand():
+    truth = np.arange(9).reshape(3, 3)
+    rolled = np.roll(truth, 1, axis=1)
+    assert metrics.grid_scores(rolled, truth) == {"DC": 0, "NC": 9 / 12}
+    assert metrics.neighbour_comparison(truth.T, truth) == 0
+    assert metrics.neighbour_comparison(np.array([[0, 0, 1, 1]]), np.array([[0, 0, 0, 1]])) == 2 / 3
+    image = np.random.default_rng(0).random((32, 32))
+    scores = metrics.image_scores(np.roll(image, (6, -2), (0, 1)), image)
+    assert scores["DIFF8"] == 0 < 0.1 < scores["DIFF4"] <= scores["DIFF"]
+    assert metrics.xcorr(1 - image, image) == pytest.approx(-1)
+    assert metrics.diff(image + 0.1, image) == pytest.approx(0.01)

@@ -1,0 +1,249 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from helpers import BRIEF, TINY_RECIPE
+from scipy.special import log_softmax
+
+import mrf_recon
+from mrf_recon import InputError
+from mrf_recon.evaluation.metrics import xcorr
+from mrf_recon.features.descriptors import VLFEAT_ORDER, Descriptor
+from mrf_recon.features.geometry import Geometry, half_offsets, offset_pairs
+from mrf_recon.features.images import find_images
+from mrf_recon.files import presets
+from mrf_recon.models.location import LocationPriors
+from mrf_recon.models.placer import Placer
+from mrf_recon.models.potentials import CountPotentials
+from mrf_recon.models.store import model_digest
+from mrf_recon.rendering.decoder import Decoder
+from mrf_recon.training import decoder, factored, pipeline, placer
+from mrf_recon.training.counting import count_locations, count_pairs
+from mrf_recon.training.fit import fit_vocabulary
+from mrf_recon.training.recipe import read_recipe
+
+PLAIN = {"potentials": "counts", "placer": {"max_steps": 0}, "decoder": {"max_steps": 0}}
+
+
+def train(folder, output=None, change=None, **options):
+    return mrf_recon.train(
+        folder, output, TINY_RECIPE | (change or {}), n_jobs=1, progress=False, **options
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "shape"),
+    [
+        ({"mistakes": {"grids": 3, "rounds": 1, "max_steps": 2, "batch": 4}}, (7, 7)),
+        ({"descriptor": "hog"}, (7, 7)),
+        ({"descriptor": "rootsift", **PLAIN}, (7, 7)),
+        ({"geometry": {"height": 50, "width": 93, "window": 20, "step": 6}}, (6, 13)),
+        ({"geometry": {"height": 256, "width": 256}, "views": {"count": 1}}, (29, 29)),
+    ],
+    ids=["sift", "hog", "counts", "oblong", "256 px"],
+)
+def test_from_a_folder_to_a_picture(change, shape, corpus, tmp_path):
+    trained = train(corpus, tmp_path / "model.npz", change)
+    assert [path.name for path in tmp_path.iterdir()] == ["model.npz"]
+    model, image = mrf_recon.load_model(tmp_path / "model.npz"), corpus / "camera" / "0.png"
+    assert model_digest(model) == model_digest(trained)
+    hist, truth = mrf_recon.encode(image, model), model.words(image)
+    for renderer in model.renderers:
+        result = mrf_recon.reconstruct(hist, model, BRIEF, renderer)
+        assert result.words.shape == shape
+        assert result.image.shape == (model.geometry.height, model.geometry.width)
+    assert xcorr(model.render(truth, "hoggles"), model.prepare(image)) > 0.3
+    problem, labels = model.problem(hist), np.unique(truth.ravel(), return_inverse=True)[1]
+    chance = [problem.energy(np.random.default_rng(k).permutation(labels)) for k in range(20)]
+    assert problem.energy(labels) < min(chance)
+
+
+def test_an_unreadable_file_is_named_and_skipped(corpus, tmp_path, caplog):
+    shutil.copytree(corpus, tmp_path / "images")
+    (tmp_path / "images" / "broken.jpg").write_text("no")
+    assert train(tmp_path / "images", change=PLAIN).info["images"] == 40
+    assert "broken.jpg" in caplog.text
+
+
+def test_an_interrupted_training_resumes(corpus, tmp_path, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    whole = train(corpus)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(decoder, "fit_decoder", interrupt)
+        train(corpus, tmp_path / "model.npz")
+    assert not (tmp_path / "model.npz").exists()
+    for module, name in [
+        (pipeline, "learn_vocabulary"),
+        (pipeline, "fit_hoggles"),
+        (factored, "fit_factored"),
+    ]:
+        monkeypatch.setattr(module, name, None)
+    assert model_digest(train(corpus, tmp_path / "model.npz")) == model_digest(whole)
+
+
+def test_stages_of_other_images_are_not_reused(corpus, tmp_path):
+    shutil.copytree(corpus, tmp_path / "images")
+    train(tmp_path / "images", change=PLAIN, stages=tmp_path / "stages")
+    shutil.rmtree(tmp_path / "images" / "camera")
+    assert train(tmp_path / "images", change=PLAIN, stages=tmp_path / "stages").info["images"] == 35
+
+
+def gradients(grey):
+    cells = np.stack(np.gradient(grey.astype(float)), -1).reshape(8, 8, 8, 8, 2).mean((1, 3))
+    return np.concatenate([cells[:-1, :-1], cells[1:, :-1], cells[:-1, 1:], cells[1:, 1:]], -1)
+
+
+def test_a_callable_and_ready_made_grids(corpus, tmp_path):
+    change, image = PLAIN | {"views": {"count": 1}}, corpus / "coffee" / "1.png"
+    called = train(corpus, tmp_path / "called.npz", change, extractor=gradients)
+    with pytest.raises(InputError, match="extractor="):
+        mrf_recon.encode(image, tmp_path / "called.npz")
+    reloaded = mrf_recon.load_model(tmp_path / "called.npz", extractor=gradients)
+    np.testing.assert_array_equal(reloaded.words(image), called.words(image))
+    for base in (0, 1):
+        for path in find_images(corpus):
+            file = (tmp_path / str(base) / path.relative_to(corpus)).with_suffix(".npy")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            np.save(file, called.words(path) + base)
+    ready = train(corpus, None, change, vocabulary=called.vocabulary.T, grids=tmp_path / "0")
+    hist = mrf_recon.encode(image, called)
+    np.testing.assert_array_equal(ready.problem(hist).pairwise, called.problem(hist).pairwise)
+    with pytest.raises(InputError, match="start at 0"):
+        train(corpus, None, change, vocabulary=called.vocabulary, grids=tmp_path / "1")
+
+
+@pytest.fixture(scope="module")
+def samples(model, photos):
+    greys = [model.prepare(path) for path in photos.values()]
+    return {
+        name: np.concatenate(list(map(Descriptor(name), greys)))
+        for name in ("opencv", "vlfeat", "rootsift", "hog")
+    }
+
+
+@pytest.mark.parametrize("size", [128, 1000])
+def test_a_fitting_vocabulary_is_accepted_either_way_round(size, model, samples):
+    for convention, order in {"opencv": slice(None), "vlfeat": VLFEAT_ORDER}.items():
+        centroids = model.vocabulary[:size, order]
+        for stored in (centroids, centroids.T):
+            np.testing.assert_array_equal(
+                fit_vocabulary(stored, samples[convention], convention)[0], centroids
+            )
+
+
+@pytest.mark.parametrize(
+    ("convention", "change", "message"),
+    [
+        ("opencv", lambda v: v / 512, "rootsift"),
+        ("opencv", lambda v: v * 3, "another scale"),
+        ("opencv", lambda v: v[:, VLFEAT_ORDER], 'descriptor = "vlfeat"'),
+        ("vlfeat", lambda v: v, 'descriptor = "opencv"'),
+        ("opencv", lambda v: v[:, VLFEAT_ORDER.reshape(16, 8).T.ravel()], "kornia"),
+        ("opencv", lambda v: v[:, np.random.default_rng(5).permutation(128)], "order"),
+        ("rootsift", lambda v: v, "plain SIFT"),
+        ("rootsift", lambda v: v / 512, "unit-length"),
+        ("hog", lambda v: v, "144 values"),
+    ],
+)
+def test_a_misfit_vocabulary_stops_with_the_likely_cause(
+    convention, change, message, model, samples
+):
+    with pytest.raises(InputError, match=message):
+        fit_vocabulary(change(model.vocabulary[:1000]), samples[convention], convention)
+
+
+def test_count_potentials_follow_the_papers_definition():
+    rng = np.random.default_rng(0)
+    grids, grid = rng.integers(5, size=(30, 3, 4)).astype(np.uint8), rng.choice([0, 2, 4], (3, 4))
+    cells = list(np.ndindex(3, 4))
+    pairs = [
+        (p, q) for p in cells for q in cells if p != q and np.abs(np.subtract(p, q)).max() <= 1
+    ]
+    counts = np.ones((3, 3, 5, 5))
+    for other in grids:
+        for p, q in pairs:
+            counts[(*np.subtract(q, p), other[p], other[q])] += 1
+    costs = -np.log(counts / counts.sum(axis=-1, keepdims=True))
+    expected = sum(costs[(*np.subtract(q, p), grid[p], grid[q])] for p, q in pairs) / 8
+    tables = CountPotentials(**count_pairs(grids, 5, 1, True)).tables(np.array([0, 2, 4]))
+    ends = [grid.ravel()[offset_pairs((3, 4), d)] // 2 for d in half_offsets(1)]
+    assert sum(
+        t[e[:, 0], e[:, 1]].sum() for t, e in zip(tables, ends, strict=True)
+    ) == pytest.approx(expected)
+
+
+def test_location_priors_follow_the_papers_definition():
+    grids = np.random.default_rng(0).integers(9, size=(300, 1, 2, 3)).astype(np.uint8)
+    priors, flat = LocationPriors(**count_locations(grids, 9, 1000)), grids.reshape(300, 6)
+    hists = np.array([np.bincount(grid, minlength=9) for grid in flat])
+    nearest, words = (
+        np.argsort(np.abs(hists - hists[0]).sum(1), kind="stable")[:100],
+        np.unique(flat[0]),
+    )
+    for costs, chosen in [
+        (priors.corpus_costs(words), flat),
+        (priors.retrieved_costs(hists[0]), flat[nearest]),
+    ]:
+        counts = 1 + (chosen[:, :, None] == words).sum(axis=0)
+        np.testing.assert_allclose(costs, -np.log(counts / counts.sum(axis=0)))
+
+
+@pytest.mark.parametrize(("shape", "radius"), [((13, 13), 3), ((2, 5), 3), ((4, 7), 1)])
+def test_the_fourier_neighbour_sum_equals_the_direct_one(shape, radius):
+    torch.manual_seed(0)
+    embedded, couplings = (
+        torch.randn(shape[0] * shape[1], 2, 5),
+        torch.randn(len(half_offsets(radius)), 5, 5),
+    )
+    expected = torch.zeros_like(embedded)
+    for table, offset in zip(couplings, half_offsets(radius), strict=True):
+        i, j = offset_pairs(shape, offset).T
+        expected[i] += embedded[j] @ table.T
+        expected[j] += embedded[i] @ table
+    np.testing.assert_allclose(
+        factored.NeighbourSum(shape, radius)(embedded, couplings), expected, atol=1e-4
+    )
+
+
+def jiggled(network):
+    torch.manual_seed(0)
+    for parameter in network.parameters():
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    return network.requires_grad_(False)
+
+
+@pytest.mark.parametrize("geometry", [Geometry(), Geometry(50, 93, 20, 6)])
+def test_the_numpy_decoder_equals_the_trained_one(geometry, model):
+    network = jiggled(decoder.Network(model.vocabulary[:50], geometry, 8))
+    words = np.random.default_rng(0).integers(50, size=geometry.shape)
+    expected = network(torch.from_numpy(words[None]))[0]
+    np.testing.assert_allclose(
+        Decoder(**network.export()).render(words, geometry),
+        expected,
+        atol=0.02 * float(expected.std()),
+    )
+
+
+def test_the_numpy_placer_equals_the_trained_one(model):
+    network, bag = jiggled(placer.Network(model.vocabulary[:9], 20, 8, 2)), np.arange(20) % 7
+    expected = -log_softmax(network(torch.from_numpy(bag[None]), torch.zeros(1))[0].numpy(), axis=1)
+    costs = Placer(**network.export()).costs(np.bincount(bag, minlength=9))
+    np.testing.assert_allclose(costs.T[bag], expected, atol=1e-3)
+
+
+def test_recipes(model):
+    assert {name: read_recipe(name).potentials for name in presets("models")}["paper"] == "counts"
+    assert read_recipe({"base": "quick", "factored": {"rank": 7}}).factored.batch == 32
+    assert read_recipe(model.info["recipe"]) == read_recipe("default")
+    for recipe, message in [
+        ("quik", "did you mean 'quick'"),
+        ({"factored": {"rnk": 3}}, "did you mean 'rank'"),
+        ({"descriptor": "surf"}, "valid: custom, hog"),
+        ({"views": 3}, "a table"),
+        ({"vocabulary": {"words": 10**7}}, "GiB of memory"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read_recipe(recipe)
