@@ -104,7 +104,7 @@ def test_bad_images_name_their_cause(tmp_path, photos, monkeypatch):
         (tmp_path / "none.png", "no such file"),
         (tmp_path, "is a folder"),
         (np.full((9, 9), np.nan), "NaN"),
-        (np.full((9, 9), -3.0) + np.eye(9) * 9, "pixels run from"),
+        (np.full((9, 9), -3.0) + np.eye(9) * 5, "pixels run from"),
         (np.zeros((3, 9, 9)), "shape"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -86,7 +86,7 @@ def test_uai_does_not_drop_counts_in_silence(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.uai", UAI[:-8], "truncated: factor 2"),
+        ("a.uai", UAI[:-4], "truncated: factor 2"),
         ("a.uai", UAI + "1", "left over"),
         ("a.uai", UAI.replace("2 0 1", "3 0 1 2"), "factor 1 covers 3 variables"),
         ("a.uai", UAI.replace("2 0 1", "2 0 7"), r"in 0\.\.2"),

@@ -53,7 +53,9 @@ def test_from_a_folder_to_a_picture(change, shape, corpus, tmp_path):
         result = mrf_recon.reconstruct(hist, model, BRIEF, renderer)
         assert result.words.shape == shape
         assert result.image.shape == (model.geometry.height, model.geometry.width)
-    assert xcorr(model.render(truth, "hoggles"), model.prepare(image)) > 0.3
+    photos = find_images(corpus)[::4]
+    drawn = [xcorr(model.render(model.words(p), "hoggles"), model.prepare(p)) for p in photos]
+    assert np.mean(drawn) > 0.3
     problem, labels = model.problem(hist), np.unique(truth.ravel(), return_inverse=True)[1]
     chance = [problem.energy(np.random.default_rng(k).permutation(labels)) for k in range(20)]
     assert problem.energy(labels) < min(chance)

@@ -122,7 +122,7 @@ def _to_bytes(pixels: np.ndarray) -> np.ndarray:
     for white in (1, 255, 65535) if pixels.dtype.kind in "bf" else (255, 65535):
         # Resampling leaves floats a little outside their range.
         slack = white / 4 if pixels.dtype.kind == "f" else 0
-        if -slack <= low and high <= white + slack:
+        if -min(slack, high / 4) <= low and high <= white + slack:
             scaled = pixels.astype(np.float32) * np.float32(255 / white)
             return np.rint(scaled.clip(0, 255)).astype(np.uint8)
     raise InputError(f"pixels run from {low:g} to {high:g}; scale them to 0..1, 0..255 or 0..65535")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrf_recon.inference.local import cool, first_state
+from mrf_recon.inference.local import cool, first_state, settle
 from mrf_recon.inference.run import Options, Run
 from mrf_recon.settings import require
 
@@ -13,8 +13,8 @@ from mrf_recon.settings import require
 class AnnealOptions(Options):
     """An iteration is 10 sweeps. Temperatures are in units of the costs' spread at one site."""
 
-    start_temperature: float = 1.0
-    end_temperature: float = 0.1
+    start_temperature: float = 1.2
+    end_temperature: float = 0.4
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -22,9 +22,11 @@ class AnnealOptions(Options):
 
 
 def anneal(run: Run, options: AnnealOptions) -> None:
-    """Cool geometrically over the iterations or the time limit, whichever ends first."""
+    """Cool geometrically over the iterations or the time limit, whichever ends first, then quench."""
     state = first_state(run)
     ratio = options.end_temperature / options.start_temperature
     for share in run.iterations(None if options.time_limit else 2000):
         cool(run, state, np.full(10, options.start_temperature * ratio**share))
         run.offer(state.labels)
+    settle(run, state)
+    run.offer(state.labels)

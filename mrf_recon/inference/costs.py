@@ -50,6 +50,7 @@ class Costs:
         order = np.lexsort((np.tile(weights, 2), directed))
         self.table, self.weight = directed[order], np.tile(weights, 2)[order]
         self.source, self.target = edges.T.ravel()[order], edges.T[::-1].ravel()[order]
+        self.strength = self.weight * table_spread[self.table // 2] / self.scale
         self.reverse = np.roll(np.argsort(order), len(edges))[order]
 
     def energy(self, labels: np.ndarray) -> float:
@@ -83,6 +84,15 @@ class Costs:
         """`(start, arcs)`: the arcs into site i are `arcs[start[i]:start[i + 1]]`."""
         arcs = np.lexsort((self.source, self.target))
         return np.searchsorted(self.target[arcs], np.arange(self.n_sites + 1)), arcs
+
+    def outwards_from(self, site: int) -> np.ndarray:
+        """The sites by their distance from one, where a strong edge is a short one."""
+        return np.argsort(csgraph.dijkstra(self._lengths, indices=site), kind="stable")
+
+    @cached_property
+    def _lengths(self) -> sparse.csr_array:
+        ends = self.source.astype(np.int32), self.target.astype(np.int32)
+        return sparse.csr_array((1 / (self.strength + 1e-9), ends), (self.n_sites,) * 2)
 
     @cached_property
     def leaves_first(self) -> np.ndarray | None:

@@ -8,7 +8,7 @@ import itertools
 
 import numpy as np
 
-from mrf_recon.inference.field import Graph, build_graph, new_state, set_labels, total
+from mrf_recon.inference.field import Graph, new_state, set_labels, total
 from mrf_recon.inference.local import draw_seed
 from mrf_recon.inference.regions import anneal_marked, breed
 from mrf_recon.inference.rounding import random_labels
@@ -38,12 +38,12 @@ class _Member:
 class GridSearch:
     """Needs exact counts."""
 
-    population = 24
-    rounds = 110
+    population = 32
+    rounds = 130
 
     def __init__(self, run: Run, shape: tuple[int, int], starts: list[np.ndarray | None]) -> None:
         self.run, self.size = run, len(starts)
-        self.graph = build_graph(run.costs, coarse=True)
+        self.graph = run.coarse_graph
         self.members = [_Member(run, self.graph, shape, labels) for labels in starts]
         run.map(self._anneal, self.members)
 

@@ -11,6 +11,8 @@ from mrf_recon.inference.run import Options, Run
 from mrf_recon.inference.seeding import message_passing_seeds
 from mrf_recon.settings import require
 
+_SPRINT_SIZE, _SPRINT_ROUNDS = 6, 60
+
 
 @dataclass(frozen=True)
 class HybridOptions(Options):
@@ -30,9 +32,28 @@ def hybrid(run: Run, options: HybridOptions) -> None:
         return
     shape = detect_grid(run.costs) if run.costs.tight else None
     size = options.population or (GridSearch if shape else GraphSearch).population
-    starts: list[np.ndarray | None] = [] if run.initial is None else [run.initial]
-    starts += seeds[: size // 2]
-    starts += [None] * (size - len(starts))
+    seeds = seeds if run.initial is None else [run.initial, *seeds]
+    if shape and size > 2 * _SPRINT_SIZE:
+        _sprint(run, shape, seeds)
+    starts = _starts(seeds, size)
     search = GridSearch(run, shape, starts) if shape else GraphSearch(run, starts)
     for share in run.iterations(None if options.time_limit else search.rounds):
         run.offer(search.advance(share))
+
+
+def _starts(seeds: list[np.ndarray], size: int) -> list[np.ndarray | None]:
+    """The best seeds for up to half the members, and None, a random start, for the rest."""
+    chosen = seeds[: size // 2]
+    return [*chosen, *[None] * (size - len(chosen))]
+
+
+def _sprint(run: Run, shape: tuple[int, int], seeds: list[np.ndarray]) -> None:
+    """A large population improves slowly at first, so a small one gives an early answer.
+
+    That answer stays out of the large population, whose variety it would cost.
+    """
+    search = GridSearch(run, shape, _starts(seeds, _SPRINT_SIZE))
+    for share in np.linspace(0, 1, min(run.options.max_iter or _SPRINT_ROUNDS, _SPRINT_ROUNDS)):
+        run.offer(search.advance(float(share)))
+        if run.expired:
+            break

@@ -28,8 +28,8 @@ class LbpOptions(Options):
 
     variant: Literal["sum_product", "max_product"] = "sum_product"
     damping: float = 0.5
-    start_temperature: float = 1.5
-    end_temperature: float = 0.3
+    start_temperature: float = 1.1
+    end_temperature: float = 0.35
     marginals: bool = True
 
     def __post_init__(self) -> None:

@@ -80,6 +80,11 @@ class Run:
         """The problem, prepared for local search."""
         return build_graph(self.costs)
 
+    @cached_property
+    def coarse_graph(self) -> Graph:
+        """`graph` with less precise and faster tables."""
+        return build_graph(self.costs, coarse=True)
+
     @property
     def seconds(self) -> float:
         """Time so far, not counting compilation."""
@@ -169,9 +174,9 @@ class Run:
         return Solution(self.labels, self.energy, bound, status, self._trace, self.marginals)
 
     def _record(self) -> None:
-        self._trace.append(
-            TracePoint(self.seconds, self.energy, min(self.lower_bound, self.energy))
-        )
+        if self.energy < math.inf:
+            bound = min(self.lower_bound, self.energy)
+            self._trace.append(TracePoint(self.seconds, self.energy, bound))
 
     @cached_property
     def _whole_costs(self) -> bool:

@@ -6,7 +6,7 @@ from mrf_recon.inference.lbp import LbpOptions, Propagation, temperature_at
 from mrf_recon.inference.run import Run
 from mrf_recon.inference.trws import Reweighting
 
-_WORK = 1e9  # table entries that each of the two may visit
+_WORK = 5e8  # table entries that each of the two may visit
 _ENTRIES_A_SECOND = 1e10  # a cautious guess, to skip an iteration that would break a time limit
 _TIME_SHARE = 0.15
 

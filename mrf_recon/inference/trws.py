@@ -84,11 +84,11 @@ class Reweighting:
         rounding = 1e-13 * (costs.scale * (magnitude + costs.n_sites) + abs(costs.offset))
         return self._in_mrf_units(bound) - rounding
 
-    def labellings(self) -> list[np.ndarray]:
-        """Decodings against the forward messages, last site first."""
-        return decode(
-            self.costs, self.costs.unary + self.prices, self.messages, self._backward.order
-        )
+    def labellings(self, origin: int | None = None) -> list[np.ndarray]:
+        """Decodings against the forward messages, last site first; or outwards from `origin`."""
+        costs = self.costs
+        order = self._backward.order if origin is None else costs.outwards_from(origin)
+        return decode(costs, costs.unary + self.prices, self.messages, order)
 
     def _in_mrf_units(self, bound: float) -> float:
         costs = self.costs
@@ -102,7 +102,8 @@ def trws(run: Run, options: TrwsOptions) -> None:
     best, stalled = -np.inf, 0
     for count, _ in enumerate(run.iterations(100), start=1):
         bound = state.iterate(options.multiplier_step / (1 + count / 20))
-        for labels in state.labellings():
+        origin = int(run.rng.integers(run.mrf.n_sites))
+        for labels in state.labellings() + state.labellings(origin):
             run.offer(labels)
         stalled = 0 if bound > best + 1e-6 * run.costs.scale else stalled + 1
         best = max(best, bound)

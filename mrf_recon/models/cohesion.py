@@ -29,12 +29,12 @@ def calibrate(model: Model) -> dict[str, float] | None:
     """The test's settings, or None if it can't separate corpus bags from random ones."""
     rng = np.random.default_rng(0)
     bags = [np.unique(grid) for grid in rng.permutation(model.priors.grids)[:_BAGS]]
-    fewest = max(20, int(0.6 * np.median([len(bag) for bag in bags])))
+    fewest = max(20, int(0.4 * np.median([len(bag) for bag in bags])))
     bags = [bag for bag in bags if len(bag) >= fewest]
     if len(bags) < _BAGS // 2:
         return None
     chance = [_cohesion(model, rng.choice(model.n_words, len(bag), replace=False)) for bag in bags]
-    threshold = float(np.mean(chance) + 4 * np.std(chance))
+    threshold = float(np.mean(chance) + 6 * np.std(chance))
     if min(_cohesion(model, bag) for bag in bags) <= 1.5 * abs(threshold):
         return None
     return {"fewest_words": fewest, "threshold": threshold}

@@ -10,14 +10,8 @@ from mrf_recon.features.vocabulary import nearest_words
 
 log = logging.getLogger("mrf_recon")
 
-# Other orders of SIFT's 128 bins: entry k is OpenCV's index for the layout's bin k.
-_ORDERS = {
-    "kornia's order (orientation first, y down)": VLFEAT_ORDER.reshape(16, 8).T.ravel(),
-    "the order of a transposed image, as in a column-major program": (
-        np.arange(128).reshape(4, 4, 8).transpose(1, 0, 2)[:, :, (6 - np.arange(8)) % 8].ravel()
-    ),
-}
-_CLEARLY_BETTER = 0.92
+# kornia stores orientation first, with y down: entry k is OpenCV's index for its bin k.
+_KORNIA_ORDER = VLFEAT_ORDER.reshape(16, 8).T.ravel()
 
 
 def misfit(sample: np.ndarray, vocabulary: np.ndarray) -> float:
@@ -82,20 +76,19 @@ def _order_fault(
             "rootsift": "VLFeat's order (y down): reorder it, or train with your own extractor",
         }
         rivals[f"its bins seem to be in {advice[convention]}"] = mirrored
-        for name, order in _ORDERS.items():
-            upright = mirrored if convention == "vlfeat" else sample
-            rivals[f"its bins seem to be in {name}: train with your own extractor"] = upright[
-                :, order
-            ]
+        upright = mirrored if convention == "vlfeat" else sample
+        rivals["its bins seem to be in kornia's order: train with your own extractor"] = upright[
+            :, _KORNIA_ORDER
+        ]
     if convention == "rootsift":
         plain = sample**2 / np.maximum(np.linalg.norm(sample**2, axis=1, keepdims=True), 1e-12)
         rivals[
             'it seems to be unit-length SIFT: multiply it by 512 and set descriptor = "opencv"'
         ] = plain
     errors = {cause: misfit(other, vocabulary) for cause, other in rivals.items()}
-    if errors and min(errors.values()) < _CLEARLY_BETTER * error:
+    if errors and min(errors.values()) < 0.97 * error:
         return min(errors, key=errors.__getitem__)
     shuffled = sample[:, np.random.default_rng(0).permutation(sample.shape[1])]
-    if error > _CLEARLY_BETTER * misfit(shuffled, vocabulary):
+    if error > 0.92 * misfit(shuffled, vocabulary):
         return "it fits no better than with shuffled bins, so their order or the descriptor differs"
     return None
