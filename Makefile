@@ -4,10 +4,10 @@ BIN := .venv/bin
 
 .PHONY: demo test lint clean
 
-demo: .venv/runtime.done
+demo: .venv/runtime.done .venv/kernels.done
 	$(BIN)/mrf-recon demo -o demo.png
 
-test: .venv/dev.done
+test: .venv/dev.done .venv/kernels.done
 	$(BIN)/pytest
 
 lint: .venv/dev.done
@@ -23,6 +23,11 @@ $(BIN)/python:
 
 .venv/runtime.done: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+# numba's cache does not notice a change to a helper in another file.
+.venv/kernels.done: $(wildcard mrf_recon/inference/*.py) | $(BIN)/python
+	rm -rf mrf_recon/inference/__pycache__
 	touch $@
 
 # The tests run against one known release of PyTorch.

@@ -10,7 +10,8 @@ from scipy.optimize import quadratic_assignment
 import mrf_recon
 from mrf_recon.evaluation.scoring import format_table
 
-# UAI 2014 optima from toulbar2 (for Grids_15, only a reachable value), and pylibmgm's result on qap_000.
+# UAI 2014 optima from toulbar2, a value known to be reachable for Grids_15, and pylibmgm's result
+# on qap_000.
 KNOWN = {
     "Grids_11": -387.89479,
     "Grids_12": -695.82487,

@@ -85,7 +85,8 @@ def reconstruct_many(
     ----------
     hists : an (N, K) array or sparse matrix, any iterable of histograms, or a mapping from names.
     output : a folder for `<name>.png`. A picture already there for the same histogram, model and
-        settings is kept, so a killed run resumes. A file that no batch wrote is never replaced.
+        settings is kept, so a killed run resumes. Other settings replace it. Any other file of
+        that name is left alone, and its row gets an error.
     n_jobs, scheduler : local processes (−1: every core), or the address of a Dask scheduler.
 
     The other parameters are those of `reconstruct`, and each result equals its.
@@ -100,7 +101,8 @@ def reconstruct_many(
     if folder is not None:
         check_output(folder / "result.png")
         remove_partial_files(folder)
-        identity = repr((model_digest(model), settings, job.renderer, int(seed), layout.levels))
+        described = repr((model_digest(model), settings, job.renderer, int(seed), layout.levels))
+        identity = hashlib.sha256(described.encode()).hexdigest()
 
     items: list[BatchItem] = []
     pending: list[tuple[int, sparse.csr_array, str]] = []
@@ -108,8 +110,12 @@ def reconstruct_many(
         item = BatchItem(name, path=folder and folder / f"{name}.png")
         try:
             counts = layout.counts(values, weighting, idf)
-            key = hashlib.sha256(identity.encode() + counts.tobytes()).hexdigest()
+            key = f"{hashlib.sha256(counts.tobytes()).hexdigest()} {identity}"
             note = _existing_note(item.path)
+            if note.get("key", key).split()[0] != key.split()[0]:
+                raise InputError(
+                    f"{item.path} is another histogram's picture, so it was left alone"
+                )
             if note.get("key") == key:
                 item = dataclasses.replace(item, resumed=True, plausible=note["plausible"])
             else:
@@ -203,7 +209,7 @@ def _entries(hists: Any) -> Iterator[Entry]:
         hists = (matrix[k : k + 1] for k in range(matrix.shape[0]))
     elif hasattr(hists, "to_numpy"):
         hists = hists.to_numpy()
-    one_row = isinstance(hists, np.ndarray) and hists.ndim < 2 and hists.dtype != object
+    one_row = isinstance(hists, np.ndarray | list | tuple) and len(hists) and np.isscalar(hists[0])
     if one_row or isinstance(hists, str | Path) or not isinstance(hists, Iterable):
         raise InputError(
             "reconstruct_many takes several histograms, one a row; for one, use reconstruct"

@@ -44,8 +44,13 @@ def test_a_bad_row_is_reported_and_the_rest_are_written(hists, tmp_path):
 
 def test_only_matching_results_are_resumed(hists, tmp_path):
     many(hists[:2], tmp_path)
-    assert [item.resumed for item in many(hists[[0, 2]], tmp_path)] == [True, False]
-    assert [item.resumed for item in many(hists[[0, 2]], tmp_path, seed=1)] == [False, False]
+    before = contents(tmp_path)
+    same, other = many(hists[[0, 2]], tmp_path)
+    assert same.resumed
+    assert "another histogram's picture" in other.error
+    assert contents(tmp_path) == before
+    assert [item.resumed for item in many(hists[:2], tmp_path, seed=1)] == [False, False]
+    assert contents(tmp_path) != before
 
 
 def test_names_stay_inside_the_folder_and_spare_other_files(hists, tmp_path, photos):

@@ -27,6 +27,18 @@ def test_encode_then_reconstruct(name, command, photos, hist):
     np.testing.assert_allclose(np.asarray(Image.open("out.png")) / 255, expected, atol=0.002)
 
 
+def test_folders_keep_their_names_and_outlive_a_bad_file(command, corpus, hists):
+    Path("broken.png").touch()
+    code, out, _ = command("encode", corpus / "horse", "broken.png", "-o", "h.npy")
+    assert (code, np.load("h.npy").shape) == (1, (5, 5000))
+    assert f"0004\t{corpus / 'horse' / '4.png'}" in out
+    for name, hist in zip(("cat", "dog"), hists, strict=False):
+        Path("in", name).mkdir(parents=True)
+        np.save(f"in/{name}/1.npy", hist)
+    assert command("reconstruct", "in", "-o", "out", "--config", "hill_climb", "--jobs", 1)[0] == 0
+    assert sorted(path.name for path in Path("out").iterdir()) == ["cat_1.png", "dog_1.png"]
+
+
 def test_weightings_and_pyramids(command, photos):
     idf = np.linspace(1, 5, 5000)
     command("encode", photos["camera"], "-o", "p.npy", "--pyramid", "1,2")
@@ -93,6 +105,7 @@ def test_solve_prints_the_result_and_writes_the_labels(command):
     [
         ("reconstruct none.npy -o a.png", "no such file"),
         ("reconstruct double.npy -o a.png", "expects 169"),
+        ("reconstruct double.npy -o a.pgn", "suffix such as .png"),
         ("reconstruct two.npy -o a.png", "must name a folder"),
         ("reconstruct two.npy -o two.npy", "not a writable folder"),
         ("reconstruct two.npy -o out --config trs", "did you mean 'trws'"),

@@ -65,6 +65,12 @@ TEXTS = {
     ),
     "pandas_tall.csv": lambda h: table([["", *range(len(h))], *np.c_[np.arange(5000), h.T]]),
     "tall_commas.csv": lambda h: table(zip(*shares(h), strict=True), ";"),
+    "float_index.csv": lambda h: table([(f"{k}.0", *row, "note") for k, row in enumerate(h.T)]),
+    "total.csv": lambda h: table([*(["a", *row] for row in h), ["Total", *h.sum(axis=0)]]),
+    "text.json": lambda h: json.dumps(h.astype(str).tolist()),
+    "cout.txt": lambda h: "[" + ";\n ".join(", ".join(map(str, row)) for row in h) + "]",
+    "matlab.txt": lambda h: "h = [" + ";\n".join(" ".join(map(str, row)) for row in h) + "];",
+    "called_sum.csv": lambda h: table([["sum", *row] for row in h]),
     "lists.json": lambda h: json.dumps(h.squeeze().tolist()),
     "named.json": lambda h: json.dumps(
         {f"a{k}": row for k, row in enumerate(h.tolist())} | {"k": 5000}
@@ -117,6 +123,30 @@ def test_a_bad_row_does_not_lose_the_others(hists, tmp_path):
     np.testing.assert_array_equal(values[3].toarray()[0], hists[3])
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.json"])
+def test_a_row_that_starts_with_an_error_is_not_dropped(name, hists, model, tmp_path):
+    rows = [["#DIV/0!", *hists[0, 1:].tolist()], hists[1].tolist()]
+    (tmp_path / name).write_text(table(rows) if name == "a.csv" else json.dumps(rows))
+    bad, _ = read_histograms(tmp_path / name)
+    with pytest.raises(InputError, match=r"#DIV/0!|missing value"):
+        model.problem(bad.values)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "names"),
+    [
+        ("a.csv", lambda h: table([h, ["NA"] * 5000, h]), ["a_0000", "a_0001", "a_0002"]),
+        ("a.json", lambda h: json.dumps([h, None, h]), ["a_0000", "a_0001", "a_0002"]),
+        ("a.svm", lambda h: "1 0:169\n1 7 3\n1 4:169", ["a_0000", "a_0001", "a_0002"]),
+        ("a.json", lambda h: json.dumps({"17": h, "3": h}), ["17", "3"]),
+        ("a.csv", lambda h: table([["id", *WORDS], [17, *h], [3, *h]]), ["17", "3"]),
+    ],
+)
+def test_rows_keep_their_numbers_and_names(name, text, names, hist, tmp_path):
+    (tmp_path / name).write_text(text(hist.tolist()))
+    assert [entry.name for entry in read_histograms(tmp_path / name)] == names
+
+
 def test_several_candidates_need_a_key(hists, model, tmp_path):
     np.savez(tmp_path / "all.npz", hists=hists, vocabulary=model.vocabulary)
     with pytest.raises(InputError, match=r"\(hists, vocabulary\); choose with --key"):
@@ -134,6 +164,7 @@ def test_several_candidates_need_a_key(hists, model, tmp_path):
         ("short.csv", b"1,2,3\n", "up to 3 values, but the model expects 5000"),
         ("cut.json", b"[1, 2", "not a readable .json"),
         ("short.json", b"[1, 2]", r"\(2,\), but the model expects length 5000"),
+        ("head.npy", b"\x93NUMPY\1\0\x0c\0{'shape': (\n", "not a readable .npy"),
         ("cut.npz", b"PK\3\4", "not a readable .npz"),
         ("cut.yml", b"%YAML:1.0\nbow: [1, ", "not a readable .yml"),
         ("cut.mat", b"MATLAB", "not a readable .mat"),

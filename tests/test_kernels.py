@@ -182,7 +182,8 @@ def test_fusion_takes_the_better_half_of_each():
 @pytest.mark.parametrize("largest", [0, 10**9], ids=["transportation", "hungarian"])
 @pytest.mark.parametrize("counts", ["exact", "at_most"])
 def test_assignment_is_optimal(largest, counts, monkeypatch):
-    monkeypatch.setattr(rounding, "_LARGEST_ASSIGNMENT", largest)
+    monkeypatch.setattr(rounding, "_SMALL_ASSIGNMENT", largest)
+    monkeypatch.setattr(rounding, "_USES_A_LABEL", 0)
     for seed in range(10):
         drawn = random_mrf(seed, 7, 3, counts)
         mrf = MRF(drawn.unary, [], [], None, drawn.counts, at_most=True)

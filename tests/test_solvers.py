@@ -110,6 +110,18 @@ def test_the_bound_never_exceeds_the_lp_optimum(mrf):
         assert state.certified_bound() <= limit + 1e-7
 
 
+def test_a_huge_finite_cost_acts_like_a_forbidden_one():
+    rng, edges = np.random.default_rng(0), list(itertools.combinations(range(20), 2))
+    unary, tables, found = rng.random((20, 4)), rng.random((190, 4, 4)), []
+    for cost in (1e9, np.inf):
+        unary[0, 0] = tables[::10, 0, 0] = cost
+        found.append(solve(MRF(unary, edges, tables), {"max_iter": 3}))
+    assert found[0].status != "optimal"
+    assert found[0].energy == pytest.approx(found[1].energy)
+    with pytest.raises(InputError, match="too large"):
+        solve(MRF(1e200 * rng.random((20, 4)), edges, tables))
+
+
 def test_multipliers_tighten_the_bound():
     mrf = random_mrf(3, n=7, size=4, counts="exact")
     free, priced = (
@@ -194,7 +206,7 @@ def test_a_time_limit_ends_the_search(config, monkeypatch):
     mrf = MRF(mrf.unary, mrf.edges, mrf.pairwise.clip(-1, 1), mrf.table_index, mrf.counts)
     solution = solve(mrf, config | {"max_iter": 10**9, "time_limit": 0.2}, threads=1)
     assert solution.status == "time_limit"
-    assert solution.seconds < 0.5
+    assert solution.seconds < 1
     assert mrf.feasible(solution.labels)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mrf_recon import limits
 from mrf_recon.errors import InputError, import_extra
-from mrf_recon.inference.factors import Factor, factors_of, mrf_of_factors, refuse_counts
+from mrf_recon.inference.factors import Factor, merged_factors, mrf_of_factors, refuse_counts
 from mrf_recon.inference.mrf import MRF
 
 _LARGEST_COST = 700  # exp(±700) is still a normal float64
@@ -25,12 +25,7 @@ def to_pgmpy(mrf: MRF, *, drop_counts: bool = False) -> Any:
     factor = import_extra("pgmpy.factors.discrete", "pgmpy").DiscreteFactor
     network.add_nodes_from(range(mrf.n_sites))
     network.add_edges_from(map(tuple, mrf.edges.tolist()))
-    # pgmpy's inference keeps factors in sets, where two equal ones would count once.
-    merged: dict[tuple[int, ...], np.ndarray] = {}
-    for sites, costs in factors_of(mrf):
-        ordered = tuple(sorted(sites))
-        merged[ordered] = merged.get(ordered, 0) + (costs if ordered == sites else costs.T)
-    for sites, costs in merged.items():
+    for sites, costs in merged_factors(mrf).items():
         if (np.abs(costs[np.isfinite(costs)]) > _LARGEST_COST).any():
             raise InputError(
                 f"pgmpy holds exp(−cost), so scale the costs to within ±{_LARGEST_COST}"

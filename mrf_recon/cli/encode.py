@@ -1,5 +1,6 @@
 """Turn images into histograms."""
 
+import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from mrf_recon.cli import options as shared
+from mrf_recon.errors import InputError
 from mrf_recon.features.images import find_images
 from mrf_recon.files import check_output
 from mrf_recon.formats.histograms import check_histogram_suffix, write_histograms
@@ -23,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_pyramid(parser)
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace) -> int:
     check_histogram_suffix(options.output)
     check_output(options.output, options.model)
     model = load_model(options.model)
@@ -34,9 +36,21 @@ def run(options: Namespace) -> None:
     ]
     single = len(options.images) == 1 and options.images[0].is_file()
     rows = np.empty((len(paths), model.pyramid(options.pyramid).length), np.int32)
-    for row, path in enumerate(tqdm(paths, unit="image", disable=options.quiet or single)):
-        rows[row] = encode(path, model, pyramid=options.pyramid)
-    write_histograms(rows[0] if single else rows, options.output)
+    read: list[Path] = []
+    for path in tqdm(paths, unit="image", disable=options.quiet or single):
+        try:
+            grey = model.prepare(path)
+        except InputError as error:
+            if len(paths) == 1:
+                raise
+            logging.getLogger("mrf_recon").warning("skipped %s", error)
+            continue
+        rows[len(read)] = encode(grey, model, pyramid=options.pyramid)
+        read.append(path)
+    if not read:
+        raise InputError("none of the images could be read")
+    write_histograms(rows[0] if single else rows[: len(read)], options.output)
     if not single:
-        print(*(f"{row:04d}\t{path}" for row, path in enumerate(paths)), sep="\n")
+        print(*(f"{row:04d}\t{path}" for row, path in enumerate(read)), sep="\n")
     print(f"wrote {options.output}")
+    return int(len(read) < len(paths))

@@ -8,7 +8,7 @@ from typing import Any
 from mrf_recon.batch import reconstruct_many
 from mrf_recon.cli import options as shared
 from mrf_recon.errors import InputError
-from mrf_recon.features.images import SUFFIXES
+from mrf_recon.features.images import SUFFIXES, image_format
 from mrf_recon.files import check_output, find_files
 from mrf_recon.formats.histograms import HISTOGRAM_SUFFIXES, Entry, read_entries
 from mrf_recon.inference.solution import Interrupted
@@ -35,7 +35,10 @@ def run(options: Namespace) -> int:
     model = load_model(options.model)
     settings = shared.reconstruction(options, model) | shared.histogram_form(options, model)
     entries = _read(options, model.pyramid(options.pyramid).length)
-    if options.output.suffix.lower() in SUFFIXES:
+    output = options.output
+    if output.suffix.lower() in SUFFIXES or (
+        len(entries) == 1 and output.suffix and not output.is_dir()
+    ):
         if len(entries) > 1:
             raise InputError(f"there are {len(entries)} histograms, so -o must name a folder")
         return _one(entries[0].values, settings, options)
@@ -55,27 +58,29 @@ def run(options: Namespace) -> int:
 
 
 def _read(options: Namespace, length: int) -> list[Entry]:
-    files = [
-        path
-        for given in options.histograms
-        for path in (
-            find_files(given, HISTOGRAM_SUFFIXES, "histograms") if given.is_dir() else [given]
-        )
-    ]
+    files = []  # each with the subfolders that lead to it, as a prefix for its pictures' names
+    for given in options.histograms:
+        found = find_files(given, HISTOGRAM_SUFFIXES, "histograms") if given.is_dir() else [given]
+        files += [
+            ("".join(f"{part}_" for part in path.relative_to(given).parts[:-1]), path)
+            for path in found
+        ]
     entries = []
-    for path in files:
+    for prefix, path in files:
         try:
             if path.suffix.lower() in SUFFIXES:
                 raise InputError(f"{path} is an image; make its histogram with 'mrf-recon encode'")
-            entries += read_entries(path, length, index_base=options.index_base, key=options.key)
+            rows = read_entries(path, length, index_base=options.index_base, key=options.key)
         except InputError as error:
             if len(files) == 1:
                 raise
-            entries.append(Entry(path.stem, error))
+            rows = [Entry(path.stem, error)]
+        entries += [Entry(prefix + name, values) for name, values in rows]
     return entries
 
 
 def _one(hist: Any, settings: dict[str, Any], options: Namespace) -> int:
+    image_format(options.output)
     check_output(options.output)
     threads = options.jobs if options.jobs > 0 else None
     try:

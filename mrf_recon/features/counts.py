@@ -39,7 +39,7 @@ def as_vector(values: Any, length: int, what: str = "the histogram") -> np.ndarr
     vector = (array.toarray() if sparse.issparse(array) else array).ravel()
     if not np.isfinite(vector).all():
         raise InputError(
-            f"{what} holds NaN or infinite values, first at {np.isfinite(vector).argmin()}"
+            f"{what} holds a NaN, infinite or missing value, at {np.isfinite(vector).argmin()}"
         )
     return vector
 

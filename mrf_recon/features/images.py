@@ -88,7 +88,9 @@ def _check_size(pixels: int) -> None:
 
 def _from_pillow(picture: Image.Image) -> np.ndarray:
     picture = ImageOps.exif_transpose(picture)
-    if picture.mode in ("I", "F") or picture.mode.startswith("I;16"):
+    if picture.mode.startswith("I;16"):
+        return _from_array(np.asarray(picture, np.float32) / 65535)
+    if picture.mode in ("I", "F"):
         return _from_array(np.asarray(picture))
     if picture.has_transparency_data:
         return _from_array(np.asarray(picture.convert("RGBA")))

@@ -1,6 +1,7 @@
 """The named numeric arrays in a NumPy, MATLAB, OpenCV or JSON file."""
 
 import json
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -27,7 +28,7 @@ def read_text(path: Path) -> str:
 
 
 def read_arrays(path: Path) -> dict[str, Any]:
-    """Dense or sparse arrays by name. Nested ones are named "outer/inner"; nothing is unpickled."""
+    """Dense or sparse arrays by name. Nested ones are named like "outer/[2]/inner"."""
     limits.check_file(path)
     if path.suffix.lower() not in READERS:
         raise InputError(f"{path}: unknown kind of file; use one of {' '.join(READERS)}")
@@ -38,7 +39,7 @@ def read_arrays(path: Path) -> dict[str, Any]:
     except (
         ValueError, TypeError, KeyError, IndexError, OSError, EOFError, RuntimeError, MemoryError,
         SystemError, OverflowError, zipfile.BadZipFile, zlib.error, cv2.error,
-        io.matlab.MatReadError,
+        io.matlab.MatReadError, tokenize.TokenError, SyntaxError,
     ) as error:  # fmt: skip
         cause = str(error.__cause__ or error).strip()
         if "pickle" in cause or "Python objects" in cause:
@@ -105,8 +106,7 @@ def _walk(name: str, value: Any) -> Found:
     if isinstance(value, np.ndarray) and value.dtype == object:
         value = list(value.ravel())
     if isinstance(value, list) and value:
-        matrix = all(_is_numbers(row) and len(row) == len(value[0]) for row in value)
-        value = np.array(value, float) if matrix or _is_numbers(value) else dict(enumerate(value))
+        value = _from_list(value)
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _walk(f"{name}/{key}" if name else str(key), item)
@@ -118,8 +118,31 @@ def _walk(name: str, value: Any) -> Found:
         yield name, value
 
 
-def _is_numbers(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, int | float | None) for item in value)
+def _from_list(items: list[Any]) -> Any:
+    """A vector or matrix if the list is one, with NaN for a stray word; otherwise its members."""
+    if any(isinstance(item, dict | np.ndarray) or sparse.issparse(item) for item in items):
+        return _members(items)
+    if any(isinstance(item, list) for item in items):
+        rows = [_from_list(item) if isinstance(item, list) else None for item in items]
+        even = all(isinstance(row, np.ndarray) and row.shape == np.shape(rows[0]) for row in rows)
+        return (
+            np.array(rows)
+            if even
+            else _members([np.empty(0) if row is None else row for row in rows])
+        )
+    vector = np.array([_number(item) for item in items])
+    return None if np.isnan(vector).all() else vector
+
+
+def _members(items: list[Any]) -> dict[str, Any]:
+    return {f"[{k}]": item for k, item in enumerate(items)}
+
+
+def _number(item: Any) -> float:
+    try:
+        return float(item)
+    except (TypeError, ValueError):
+        return np.nan
 
 
 READERS: dict[str, Callable[[Path], Found]] = {

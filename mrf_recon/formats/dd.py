@@ -22,7 +22,9 @@ def parse_dd(text: str) -> MRF:
             f"it declares {declared[0]:,} assignments and {declared[1]:,} edges but holds "
             f"{len(assignments):,} and {len(pairs):,}; is it truncated?"
         )
-    limits.check_memory("the unary costs", 8.0 * max(n, 1) * (unmatched + 1))
+    if not n:
+        raise InputError("it declares no left points")
+    limits.check_memory("the unary costs", 32.0 * n * (unmatched + 1))
     ids = _indices(assignments[:, 0], len(assignments), "assignment id")
     if len(np.unique(ids)) < len(ids):
         raise InputError("two assignments have the same id")
@@ -41,7 +43,7 @@ def parse_dd(text: str) -> MRF:
     apart = left[ends[:, 0]] != left[ends[:, 1]]
     ends, costs = np.take_along_axis(ends, left[ends].argsort(axis=1), axis=1)[apart], costs[apart]
     edges, edge_of = np.unique(left[ends], axis=0, return_inverse=True)
-    limits.check_memory("the pairwise tables", 8.0 * len(edges) * (unmatched + 1) ** 2)
+    limits.check_memory("the pairwise tables", 16.0 * len(edges) * (unmatched + 1) ** 2)
     tables = np.zeros((len(edges), unmatched + 1, unmatched + 1))
     np.add.at(tables, (edge_of.ravel(), *right[ends].T), costs)
     return MRF(unary, edges, tables, np.arange(len(edges)), [1] * unmatched + [n], at_most=True)

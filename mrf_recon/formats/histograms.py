@@ -113,7 +113,7 @@ def _compact(row: Any) -> Any:
 
 
 def _array_records(arrays: dict[str, Any], length: int, key: str | None) -> Iterator[Record]:
-    if key is not None:
+    if key is not None and "" not in arrays:  # a lone array has no name to match
         chosen = {name: a for name, a in arrays.items() if key in (name, *name.split("/"))}
         if not chosen:
             raise unknown("array", key, arrays)
@@ -129,7 +129,7 @@ def _array_records(arrays: dict[str, Any], length: int, key: str | None) -> Iter
         # In a list, a member of another length is a bad row rather than something else.
         fields = {_field(name) for name in fitting}
         for name, array in arrays.items():
-            label = None if name.split("/")[0].isdigit() else name
+            label = None if name.startswith("[") else name
             if name in fitting:
                 yield label, array
             elif _field(name) in fields:
@@ -159,4 +159,4 @@ def _is_matrix(array: Any) -> bool:
 
 def _field(name: str) -> tuple[str, ...]:
     """A nested name without its list positions."""
-    return tuple(part for part in name.split("/") if not part.isdigit())
+    return tuple(part for part in name.split("/") if not part.startswith("["))

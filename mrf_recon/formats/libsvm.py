@@ -25,8 +25,10 @@ def read_libsvm(text: str, length: int, index_base: int | None) -> Iterator[Reco
     rows = [
         _parse(number, tokens)
         for number, line in enumerate(text.splitlines(), start=1)
-        if (tokens := line.partition("#")[0].split()) and (len(tokens) == 1 or ":" in line)
+        if (tokens := line.partition("#")[0].split()) and (":" in line or tokens[0][-1].isdigit())
     ]
+    if not rows:
+        return
     if index_base is None:
         index_base = _proven_base(text, [row[0] for row in rows if isinstance(row, tuple)], length)
     for row in rows:

@@ -13,15 +13,21 @@ Record = tuple[str | None, np.ndarray | InputError]  # a name if the file gives 
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|(?i:[-+]?(nan|inf))")
 _NUMBERED = re.compile(r"(\D*)(\d{1,9})(\D*)")
+_COMMENT = re.compile(r"\s*(%|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet's #DIV/0!
+# What code prints round an array: "h = [", "array([", "];".
+_BRACKETS = re.compile(
+    r"^(\s*\w+\s*=)?\s*([\w.]+\()?[\[\s]*\[|\][\]\s,]*(dtype=\w+)?\)?;?\s*$|;?[ \x1a]*$|^ +"
+)
+_MISSING = {"na", "n/a", "null", "none", "#n/a"}
 _SEPARATORS = "\t;|,"
 
 
 def read_table(text: str, length: int) -> Iterator[Record]:
     """One histogram a row, or one a column, among titles, headers, names and blank lines."""
     lines = [
-        (number, line.strip("[] \x1a"))
+        (number, _BRACKETS.sub("", line))
         for number, line in enumerate(text.splitlines(), start=1)
-        if line.strip(_SEPARATORS + ' "[]\x1a') and not line.lstrip().startswith(("#", "%"))
+        if line.strip(_SEPARATORS + ' "[]\x1a') and not _COMMENT.match(line)
     ]
     if not lines:
         raise InputError("the file is empty")
@@ -35,7 +41,7 @@ def read_table(text: str, length: int) -> Iterator[Record]:
     if len(lines) < length:
         widest = max(len(_cells(longest, separator)) for separator in (*_SEPARATORS, None))
         cells = " ".join(line for _, line in lines).replace(",", " ").split()
-        if text.lstrip().startswith("[") and len(cells) == length:  # a printed array, wrapped
+        if "[" in text and len(cells) == length:  # a printed array, wrapped
             yield from _records(iter([("the array", cells)]), length)
             return
         raise InputError(
@@ -60,6 +66,16 @@ def _cells(line: str, separator: str | None) -> list[str]:
     return cells
 
 
+def _value(cell: str) -> float:
+    return float(cell.replace(",", "."))
+
+
+def _is_body(row: list[str], width: int) -> bool:
+    """A row of a tall table. One that starts with its word's number may lack its last cells."""
+    numbers = [bool(_NUMBER.fullmatch(cell)) for cell in row]
+    return any(numbers) if len(row) == width else len(row) < width and numbers[:1] == [True]
+
+
 def _columns(lines: list[str], length: int) -> Iterator[tuple[str, list[str]]]:
     """Turn a tall table on its side."""
     body = lines[len(lines) // 4 : 3 * len(lines) // 4 + 1]
@@ -68,7 +84,7 @@ def _columns(lines: list[str], length: int) -> Iterator[tuple[str, list[str]]]:
         separator = None  # one column with decimal commas
     rows = [_cells(line, separator) for line in lines]
     width = Counter(map(len, rows)).most_common(1)[0][0]
-    numeric = [k for k, row in enumerate(rows) if len(row) == width and _NUMBER.fullmatch(row[-1])]
+    numeric = [k for k, row in enumerate(rows) if _is_body(row, width)]
     if not numeric:
         raise InputError("it holds no column of numbers")
     above, rows = rows[: numeric[0]], rows[numeric[0] : numeric[-1] + 1]
@@ -88,7 +104,9 @@ def _word_columns(cells: list[str], length: int) -> list[int] | None:
         return None
     groups: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
     for place, cell in enumerate(cells):
-        if match := _NUMBERED.fullmatch(cell):
+        if _NUMBER.fullmatch(cell) and (number := _value(cell)).is_integer():
+            groups["", ""][int(number)] = place
+        elif match := _NUMBERED.fullmatch(cell):
             groups[match[1].lower(), match[3].lower()][int(match[2])] = place
     for places in groups.values():
         if (
@@ -104,17 +122,28 @@ def _word_columns(cells: list[str], length: int) -> list[int] | None:
 
 def _records(rows: Iterator[tuple[str, list[str]]], length: int) -> Iterator[Record]:
     header: list[int] | None = None
-    header_width = 0
+    header_width, first_is_name, totals = 0, False, np.zeros(length)
     for where, cells in rows:
         if found := _word_columns(cells, length):
-            header, header_width = found, len(cells)
+            header, header_width, first_is_name = (
+                found,
+                len(cells),
+                min(found) > 0 and bool(cells[0]) and not where.startswith("column"),
+            )
             continue
         is_number = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
         if 2 * sum(is_number) <= len(cells) and sum(is_number) < length / 2:
-            continue  # a title, a header or a footer
+            if _MISSING.intersection(cell.lower() for cell in cells[1:]) or (
+                len(cells) > length / 2 and "" in cells and any(is_number)
+            ):
+                yield (
+                    None,
+                    InputError(f"{where} has blank or missing cells; write 0 for an unused word"),
+                )
+            continue  # otherwise a title, a header or a footer
         if header is None:
             first, last = is_number.index(True), len(cells) - is_number[::-1].index(True)
-            places = list(range(first, last))
+            places = list(range(length) if len(cells) == length else range(first, last))
         else:
             # R and pandas may leave out the head of the column of row names.
             shift = int(len(cells) == header_width + 1 and not is_number[0] and min(header) == 0)
@@ -122,7 +151,7 @@ def _records(rows: Iterator[tuple[str, list[str]]], length: int) -> Iterator[Rec
         before = [
             cell for cell in cells[: min(places, default=0)] if cell and not _NUMBER.fullmatch(cell)
         ]
-        name = before[0] if before else None
+        name = before[0] if before else cells[0] if first_is_name else None
         if len(places) != length or (header and len(cells) > header_width + shift):
             hint = (
                 "; if some are labels, add a header that numbers the words"
@@ -140,4 +169,9 @@ def _records(rows: Iterator[tuple[str, list[str]]], length: int) -> Iterator[Rec
                 InputError(f"{where}, value {bad[0] + 1}: {cells[bad[0]]!r} is not a number"),
             )
         else:
-            yield name, np.array([float(cells[place].replace(",", ".")) for place in places])
+            values = np.array([_value(cells[place]) for place in places])
+            if str(name).lower() not in ("total", "sum") or not np.allclose(
+                values, totals, atol=1e-4
+            ):
+                totals += values
+                yield name, values

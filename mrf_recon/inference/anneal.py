@@ -22,7 +22,7 @@ class AnnealOptions(Options):
 
 
 def anneal(run: Run, options: AnnealOptions) -> None:
-    """Cool geometrically over the iterations or the time limit, whichever ends first, then quench."""
+    """Cool geometrically over the iterations or the time limit, then quench."""
     state = first_state(run)
     ratio = options.end_temperature / options.start_temperature
     for share in run.iterations(None if options.time_limit else 2000):

@@ -63,7 +63,10 @@ def read_config(config: ConfigLike) -> dict[str, Any]:
 def resolve(config: ConfigLike) -> tuple[str, Options]:
     """The solver's name and its options."""
     values = {str(key).lower(): value for key, value in _as_mapping(config).items()}
-    name = str(values.pop("solver", "hybrid")).lower()
+    name = values.pop("solver", "hybrid")
+    if not isinstance(name, str):
+        raise InputError('give the solver by name, as solver = "trws", with its options beside it')
+    name = name.lower()
     if name not in SOLVERS:
         raise unknown("solver", name, SOLVERS)
     return name, from_mapping(SOLVERS[name].options, values, f"{name} option")

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from mrf_recon import limits
+from mrf_recon.errors import InputError
 from mrf_recon.inference.mrf import MRF, ScaledTables
 from mrf_recon.inference.simd import LANES, aligned_zeros
 
@@ -37,10 +38,16 @@ class Costs:
         unary_low, unary_span, unary_spread = _shift_to_zero(unary)
         table_low, table_span, table_spread = _shift_to_zero(tables)
         self.offset = float(unary_low.sum() + weights @ table_low[index])
+        span = unary_span.sum() + weights @ table_span[index]
+        if not span + abs(self.offset) < 1e100:
+            raise InputError("these costs are too large to add up; scale them below 1e100")
         variance = (unary_spread**2).sum() + 2 * ((weights * table_spread[index]) ** 2).sum()
         self.scale = float(np.sqrt(variance / self.n_sites)) or 1.0
-        span = unary_span.sum() + weights @ table_span[index]
         self.penalty = (span + least_penalty) / self.scale + 1
+        if self.penalty > 1e30:  # past float32
+            raise InputError(
+                "the costs span over 30 orders of magnitude; use inf to forbid an entry"
+            )
         self.unary = np.minimum(unary / self.scale, self.penalty)
         tables /= self.scale
         self.forbidden_pairs = bool(np.isinf(tables).any())
@@ -136,12 +143,16 @@ def _shift_to_zero(costs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
     low[np.isinf(low)] = 0
     flat -= low[:, None]
     span, spread = np.empty((2, len(flat)))
+    # People write a huge number for "forbidden". It must not set the temperatures.
+    sample = flat.ravel()[:: flat.size // 5000 | 1]
+    sample = sample[(sample > 0) & (sample < np.inf)]
+    huge = 100 * np.quantile(sample, 0.25) if len(sample) else np.inf
     step = max(1, 65536 // flat.shape[1])
     for start in range(0, len(flat), step):
         block = flat[start : start + step]
-        allowed = np.isfinite(block)
-        block, count = np.where(allowed, block, 0), np.maximum(allowed.sum(axis=1), 1)
-        deviation = np.abs(block - (block.sum(axis=1) / count)[:, None]) * allowed
-        span[start : start + step] = block.max(axis=1)
+        span[start : start + step] = block.max(axis=1, where=block < np.inf, initial=0)
+        usual = block < huge
+        block, count = np.where(usual, block, 0), np.maximum(usual.sum(axis=1), 1)
+        deviation = np.abs(block - (block.sum(axis=1) / count)[:, None]) * usual
         spread[start : start + step] = deviation.sum(axis=1) / count
     return low, span, spread

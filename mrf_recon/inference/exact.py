@@ -4,7 +4,7 @@ import numpy as np
 
 from mrf_recon import limits
 from mrf_recon.errors import InputError, import_extra
-from mrf_recon.inference.factors import factors_of
+from mrf_recon.inference.factors import merged_factors
 from mrf_recon.inference.run import Options, Run
 
 _LARGEST_BYTES = 512 << 20
@@ -45,11 +45,10 @@ def _factors(run: Run) -> dict[tuple[int, ...], np.ndarray]:
     mrf, costs = run.mrf, run.costs
     # Rescaled so that no product overflows or underflows, which would give a wrong answer.
     factor = 300 / (costs.scale * costs.penalty)
-    factors: dict[tuple[int, ...], np.ndarray] = {}
-    for sites, table in factors_of(mrf):
-        values = np.exp(-factor * (table - (table.min() if table.min() < np.inf else 0)))
-        ordered = tuple(sorted(sites))
-        factors[ordered] = factors.get(ordered, 1) * (values if ordered == sites else values.T)
+    factors = {
+        sites: np.exp(-factor * (table - (table.min() if table.min() < np.inf else 0)))
+        for sites, table in merged_factors(mrf).items()
+    }
     if mrf.counts is not None:
         everyone = tuple(range(mrf.n_sites))
         axes = np.indices(mrf.label_sizes.tolist(), sparse=True)

@@ -13,7 +13,7 @@ Factor = tuple[tuple[int, ...], np.ndarray]  # its sites, and costs with one axi
 
 def mrf_of_factors(sizes: Sequence[int], factors: Iterable[Factor]) -> MRF:
     """The sum of the factors. Equal tables are stored once."""
-    limits.check_memory("the unary costs", 8.0 * len(sizes) * max(sizes))
+    limits.check_memory("the unary costs", 32.0 * len(sizes) * max(sizes))
     unary = [np.zeros(size) for size in sizes]
     edges, table_index = [], []
     tables: dict[tuple[tuple[int, ...], bytes], tuple[int, np.ndarray]] = {}
@@ -37,6 +37,15 @@ def factors_of(mrf: MRF) -> Iterator[Factor]:
             (i, j),
             mrf.pairwise[table][: mrf.label_sizes[i], : mrf.label_sizes[j]].astype(np.float64),
         )
+
+
+def merged_factors(mrf: MRF) -> dict[tuple[int, ...], np.ndarray]:
+    """The factors by their sorted sites, for pgmpy, which would count equal ones once."""
+    merged: dict[tuple[int, ...], np.ndarray] = {}
+    for sites, costs in factors_of(mrf):
+        ordered = tuple(sorted(sites))
+        merged[ordered] = merged.get(ordered, 0) + (costs if ordered == sites else costs.T)
+    return merged
 
 
 def refuse_counts(mrf: MRF, drop_counts: bool, target: str) -> None:

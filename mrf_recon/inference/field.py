@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mrf_recon import limits
 from mrf_recon.inference.costs import Costs
 from mrf_recon.inference.jit import helper, kernel, signed
 from mrf_recon.inference.simd import aligned_zeros
@@ -62,6 +63,9 @@ def build_graph(costs: Costs, coarse: bool = False) -> Graph:
     place = np.argsort(np.argsort((costs.target - costs.source)[first], kind="stable"))
     gaps = (costs.target - costs.source)[first]
     place = place + (gaps > 0)  # an empty table for the site itself joins the spans on both sides
+    limits.check_memory(
+        "local search", np.dtype(table_dtype).itemsize * (size + 1) * (len(place) + 1) * width
+    )
     rows = aligned_zeros((size + 1, len(place) + 1, width), table_dtype)
     step = max(1, (1 << 18) // size**2)
     for t in range(0, len(means), step):

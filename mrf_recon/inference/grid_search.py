@@ -39,7 +39,7 @@ class GridSearch:
     """Needs exact counts."""
 
     population = 32
-    rounds = 130
+    rounds = 190
 
     def __init__(self, run: Run, shape: tuple[int, int], starts: list[np.ndarray | None]) -> None:
         self.run, self.size = run, len(starts)

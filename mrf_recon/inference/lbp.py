@@ -14,6 +14,7 @@ from mrf_recon.inference.products import grouped_products, smallest
 from mrf_recon.inference.rounding import assign, balance
 from mrf_recon.inference.run import Options, Run
 from mrf_recon.inference.simd import LANES, aligned_zeros
+from mrf_recon.inference.trws import Reweighting
 from mrf_recon.settings import require
 
 _CLIP = 40.0  # a product of two factors of e^−40 is still a normal float32; denormals are slow
@@ -102,8 +103,7 @@ class Propagation:
 
     def labellings(self) -> list[np.ndarray]:
         """The Hungarian rounding of the beliefs, and site-by-site decodings."""
-        costs, order = self.costs, self.costs.leaves_first
-        order = np.arange(costs.n_sites) if order is None else order[::-1].copy()
+        costs, order = self.costs, np.arange(self.costs.n_sites)
         rounded = assign(self.beliefs, costs.capacity)
         return [rounded, *decode(costs, costs.unary + self.prices, self.messages, order)]
 
@@ -118,24 +118,30 @@ def temperature_at(options: LbpOptions, share: float) -> float:
 
 
 def lbp(run: Run, options: LbpOptions) -> None:
-    """Pass messages, rounding the beliefs as they sharpen."""
-    costs = run.costs
-    state = Propagation(costs)
-    # On a forest, undamped max-product is exact once messages have crossed it.
-    forest = costs.capacity is None and costs.leaves_first is not None
-    for count, share in enumerate(run.iterations(costs.n_sites if forest else 60)):
-        temperature = 0.0 if forest else temperature_at(options, share)
-        change = state.step(temperature, 0.0 if forest else options.damping)
-        if not temperature and change < (1e-7 if forest else _TOLERANCE):
+    """Pass messages and round the beliefs; then find the marginals."""
+    forest = run.costs.capacity is None and run.costs.leaves_first is not None
+    if forest:
+        # Max-product is exact here, and one pass from the leaves is TRW-S's own schedule.
+        state = Reweighting(run.costs)
+        state.iterate()
+        run.offer(state.labellings()[0])
+    else:
+        _anneal(run, options)
+    if options.marginals and not run.expired:
+        run.marginals = _marginals(run, 0.0 if forest else options.damping, forest)
+
+
+def _anneal(run: Run, options: LbpOptions) -> None:
+    state = Propagation(run.costs)
+    for count, share in enumerate(run.iterations(60)):
+        temperature = temperature_at(options, share)
+        if state.step(temperature, options.damping) < _TOLERANCE and not temperature:
             break
-        if count % 4 == 0 and (not forest or count == 0):
+        if count % 4 == 0 and not run.expired:
             for labels in state.labellings():
                 run.offer(labels)
     for labels in state.labellings():
         run.offer(labels)
-    del state
-    if options.marginals and not run.expired:
-        run.marginals = _marginals(run, 0.0 if forest else options.damping, forest)
 
 
 def _marginals(run: Run, damping: float, forest: bool) -> np.ndarray | None:

@@ -101,10 +101,13 @@ class MRF:
 
     def energy(self, labels: ArrayLike) -> float:
         """The sum of a labelling's costs, in float64. `feasible` checks the counts."""
+        return float(sum(terms.sum(dtype=np.float64) for terms in self.terms(labels)))
+
+    def terms(self, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """A labelling's (n,) unary and (E,) pairwise costs."""
         x = self.check_labels(labels)
         pairs = self.pairwise[self.table_index, x[self.edges[:, 0]], x[self.edges[:, 1]]]
-        singles = self.unary[np.arange(self.n_sites), x]
-        return float(singles.sum(dtype=np.float64) + pairs.sum(dtype=np.float64))
+        return self.unary[np.arange(self.n_sites), x], pairs
 
     def meets_counts(self, labels: ArrayLike) -> bool:
         """Whether a labelling uses no label more often than allowed."""

@@ -13,6 +13,7 @@ from mrf_recon.inference.workshop import Workshop
 # In units of the costs' scale:
 _CHILD_TEMPERATURE = 1.1
 _LEAST_PULL = 0.3
+_NEAR_MISS = 14.0
 _WARM_SWEEPS, _COLD_SWEEPS = 8, 10
 
 
@@ -144,8 +145,13 @@ def breed(
         refill(graph, child, shop, parent.labels, other)
         if not _mark_differences(shop, child.labels, parent.labels):
             continue
-        anneal_marked(graph, child, shop, _CHILD_TEMPERATURE, 0.0, signed(_WARM_SWEEPS))
+        anneal_marked(graph, child, shop, 0.0, 0.0, signed(0))
         result = total(graph, child)
+        # Warm sweeps cost five times the descent, so only a near miss gets them.
+        if forced or 0 < (result - energy) * graph.unit < _NEAR_MISS:
+            _mark_differences(shop, child.labels, parent.labels)
+            anneal_marked(graph, child, shop, _CHILD_TEMPERATURE, 0.0, signed(_WARM_SWEEPS))
+            result = total(graph, child)
         if forced or result < energy - temperature / graph.unit * np.log(
             1 - uniform(parent.random)
         ):

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment, linprog
 
-_LARGEST_ASSIGNMENT = 20_000_000  # entries
+_SMALL_ASSIGNMENT = 500_000  # entries
+_USES_A_LABEL = 8
 
 
 def assign(costs: np.ndarray, capacity: np.ndarray | None) -> np.ndarray:
@@ -12,7 +13,7 @@ def assign(costs: np.ndarray, capacity: np.ndarray | None) -> np.ndarray:
     if capacity is None:
         return costs.argmin(axis=1)
     n, size = costs.shape
-    if n * capacity.sum() <= _LARGEST_ASSIGNMENT:
+    if n * capacity.sum() <= _SMALL_ASSIGNMENT or capacity.sum() < _USES_A_LABEL * size:
         tokens = np.repeat(np.arange(size), capacity)
         return tokens[linear_sum_assignment(costs[:, tokens])[1]]
     # Many sites and few labels: the transportation problem is far smaller than the Hungarian

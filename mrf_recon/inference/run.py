@@ -103,13 +103,14 @@ class Run:
     @property
     def proven(self) -> bool:
         """Whether the bound shows that the best labelling is optimal."""
-        if self.energy == math.inf or self.lower_bound == -math.inf:
+        if self.labels is None or self.energy == math.inf or self.lower_bound == -math.inf:
             return False
         gap = self.energy - self.lower_bound
         if self._whole_costs:
             return gap <= 0
-        size = max(min(self.energy - self.costs.offset, abs(self.energy)), self.costs.scale)
-        return gap <= _RELATIVE_GAP * min(size, self.energy - self.costs.offset + self.costs.scale)
+        # Neither a large cost that is not paid nor a large constant may widen the tolerance.
+        paid = sum(float(np.abs(terms).sum()) for terms in self.mrf.terms(self.labels))
+        return gap <= _RELATIVE_GAP * min(paid, self.energy - self.costs.offset + self.costs.scale)
 
     def iterations(self, default: int | None) -> Iterator[float]:
         """Count `max_iter` iterations, or `default` (None: no end), yielding the share done.
