@@ -1,14 +1,7 @@
 """Check `mrf_recon.adapters.pystruct` against pystruct's own code.
 
 pystruct 0.3.2 does not install on current Python, but its learners and its "lp" inference are pure
-Python and run from the unpacked source. From the repository's root, with mrf_recon installed:
-
-    python -m venv out/fetch
-    out/fetch/bin/pip install numpy "setuptools<58" wheel
-    out/fetch/bin/pip download --no-deps --no-build-isolation pystruct==0.3.2 -d out
-    tar -xzf out/pystruct-0.3.2.tar.gz -C out
-    python -m pip install cvxopt
-    python benchmarks/pystruct_check.py out/pystruct-0.3.2
+Python and run from the unpacked source. docs/solvers.md gives the steps.
 
 The solver's budget is tiny and the scores are on the training photos. They show that the learners
 run, and say nothing about how well they can tune a model.

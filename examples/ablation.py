@@ -72,9 +72,10 @@ def main():
         "no adjacency": (model, {"radius": 0}),
         "no location prior": (alone, {}),
         "corpus prior only": (alone.with_weights(corpus_location=1.0), {}),
-        "retrieved prior only": (alone.with_weights(retrieved_location=1.0), {}),
         "no counts": (model, {"counts": False}),
     }
+    if len(model.priors.grids):
+        variants["retrieved prior only"] = (alone.with_weights(retrieved_location=1.0), {})
     for radius in range(1, model.potentials.radius):
         variants[f"{(2 * radius + 1) ** 2 - 1} neighbours"] = (model, {"radius": radius})
     rows = {

@@ -50,6 +50,8 @@ def paper_model(options, model):
         if paper.vocabulary.tobytes() != model.vocabulary.tobytes():
             raise mrf_recon.InputError("the two models must share one vocabulary")
         return paper
+    if not len(model.priors.grids):
+        raise mrf_recon.InputError("this model stores no word grids, so give --paper-model")
     grids = model.priors.grids.reshape(-1, *model.geometry.shape)
     counts = CountPotentials(**count_pairs(grids, model.n_words, model.potentials.radius, False))
     weights, renderers = read_recipe("paper").weights, {"hoggles": model.renderers["hoggles"]}

@@ -26,6 +26,8 @@ class WholeImageBaselines:
                 (c.words, c.original.astype(np.float32))
                 for c in load_cases(model, named_images(folder))
             ]
+        elif not len(model.priors.grids):
+            raise mrf_recon.InputError("this model stores no word grids, so give --corpus")
         else:
             print(
                 "No --corpus: renderings of 500 of the model's stored word grids stand in for it."

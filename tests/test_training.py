@@ -61,6 +61,15 @@ def test_from_a_folder_to_a_picture(change, shape, corpus, tmp_path):
     assert problem.energy(labels) < min(chance)
 
 
+def test_a_model_stores_its_training_images_only_on_request(corpus):
+    assert [read_recipe(name).retrievable for name in (None, "quick", "hog")] == [0, 0, 0]
+    private = train(corpus, change=PLAIN)
+    assert not private.priors.grids.size
+    with pytest.raises(InputError, match="stores no images"):
+        private.with_weights(retrieved_location=1)
+    assert len(train(corpus, change=PLAIN | {"retrievable": 7}).priors.grids) == 7
+
+
 def test_an_unreadable_file_is_named_and_skipped(corpus, tmp_path, caplog):
     shutil.copytree(corpus, tmp_path / "images")
     (tmp_path / "images" / "broken.jpg").write_text("no")
@@ -239,7 +248,7 @@ def test_the_numpy_placer_equals_the_trained_one(model):
 def test_recipes(model):
     assert {name: read_recipe(name).potentials for name in presets("models")}["paper"] == "counts"
     assert read_recipe({"base": "quick", "factored": {"rank": 7}}).factored.batch == 32
-    assert read_recipe(model.info["recipe"]) == read_recipe("default")
+    assert read_recipe(model.info["recipe"]) == read_recipe("bundled")
     for recipe, message in [
         ("quik", "did you mean 'quick'"),
         ({"factored": {"rnk": 3}}, "did you mean 'rank'"),

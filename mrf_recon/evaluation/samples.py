@@ -13,7 +13,7 @@ _NAMES = (
 
 
 def sample_photos() -> list[Path]:
-    """The paths of the sample photos. None is in the bundled model's training data."""
+    """The paths of the sample photos."""
     folder = Path(str(resources.files("skimage"))) / "data"
     return [folder / name for name in _NAMES]
 

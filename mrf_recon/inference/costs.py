@@ -51,7 +51,7 @@ class Costs:
         self.unary = np.minimum(unary / self.scale, self.penalty)
         tables /= self.scale
         self.forbidden_pairs = bool(np.isinf(tables).any())
-        self.tables = np.minimum(tables, self.penalty, tables) if self.forbidden_pairs else tables
+        self.tables = np.minimum(tables, self.penalty) if self.forbidden_pairs else tables
 
         directed = np.concatenate([2 * index, 2 * index + 1])
         order = np.lexsort((np.tile(weights, 2), directed))

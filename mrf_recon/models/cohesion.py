@@ -25,10 +25,10 @@ def is_plausible(model: Model, words: np.ndarray) -> bool:
     )
 
 
-def calibrate(model: Model) -> dict[str, float] | None:
-    """The test's settings, or None if it can't separate corpus bags from random ones."""
+def calibrate(model: Model, grids: np.ndarray) -> dict[str, float] | None:
+    """The test's settings, or None if it can't separate these grids' bags from random ones."""
     rng = np.random.default_rng(0)
-    bags = [np.unique(grid) for grid in rng.permutation(model.priors.grids)[:_BAGS]]
+    bags = [np.unique(grid) for grid in grids[rng.permutation(len(grids))[:_BAGS]]]
     fewest = max(20, int(0.4 * np.median([len(bag) for bag in bags])))
     bags = [bag for bag in bags if len(bag) >= fewest]
     if len(bags) < _BAGS // 2:

@@ -17,7 +17,7 @@ class LocationPriors:
     """Add-one counts of (word, site), normalised over sites, as (sites, L) costs."""
 
     counts: np.ndarray  # (K, sites), over the whole corpus
-    grids: np.ndarray  # (images, sites), the words of the images that can be retrieved
+    grids: np.ndarray  # (images, sites), the words of the images that can be retrieved, if any
 
     def corpus_costs(self, words: np.ndarray) -> np.ndarray:
         """Costs from the whole corpus."""
@@ -49,9 +49,9 @@ class LocationPriors:
     def check(self, n_words: int, sites: int) -> None:
         """Raise an `InputError` unless the arrays suit this vocabulary and grid."""
         expect("location counts", self.counts, n_words, sites)
-        expect("corpus grids", self.grids, None, sites)
-        if self.grids.dtype.kind != "u" or self.grids.max() >= n_words:
-            raise InputError("the corpus grids hold words outside the vocabulary")
+        grids = self.grids
+        if grids.shape[1:] != (sites,) or grids.dtype.kind != "u" or (grids >= n_words).any():
+            raise InputError("the corpus grids do not fit the grid and the vocabulary")
 
 
 def _costs(counts: np.ndarray) -> np.ndarray:

@@ -69,6 +69,8 @@ class Model:
     def __post_init__(self) -> None:
         if self.weights.predicted_location and self.placer is None:
             raise InputError("predicted_location has a weight, but the model has no placer")
+        if self.weights.retrieved_location and not len(self.priors.grids):
+            raise InputError("retrieved_location has a weight, but the model stores no images")
 
     def __repr__(self) -> str:
         rows, cols = self.geometry.shape

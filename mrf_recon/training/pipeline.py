@@ -52,7 +52,7 @@ def train(
 
     Parameters
     ----------
-    recipe : a name ("default", "quick", "paper", "hog"), a TOML file or a mapping.
+    recipe : a name ("default", "quick", "paper", "hog", "bundled"), a TOML file or a mapping.
     vocabulary : your centroids, (K, D) or (D, K): an array, a file or a fitted k-means.
     extractor : your descriptor, as a function from the resized (H, W) uint8 grey image to
         (sites, D) vectors, row by row.
@@ -144,7 +144,7 @@ class _Training:
             {"hoggles": Hoggles(**hoggles)},
             self.info,
         )
-        self.info["cohesion"] = calibrate(model)
+        self.info["cohesion"] = calibrate(model, corpus.words[:, 0])
         return dataclasses.replace(model, renderers=self._decoder(corpus, model) | model.renderers)
 
     def _stage(self, name: str, depends: list[Any], function: Any, *arguments: Any) -> Arrays:

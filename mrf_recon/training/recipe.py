@@ -139,13 +139,17 @@ class MistakesRecipe(Schedule):
 
 @dataclass(frozen=True)
 class Recipe:
-    """Neighbours lie within `radius` rows and columns. Up to `retrievable` grids are stored."""
+    """Neighbours lie within `radius` rows and columns.
+
+    The model stores the word grids of up to `retrievable` images. Anyone can draw those, so by
+    default it stores none.
+    """
 
     seed: int = 0
     descriptor: Convention = "opencv"
     potentials: Literal["factored", "counts"] = "factored"
     radius: int = 3
-    retrievable: int = 20_000
+    retrievable: int = 0
     geometry: Geometry = field(default_factory=Geometry)
     vocabulary: VocabularyRecipe = field(default_factory=VocabularyRecipe)
     views: ViewsRecipe = field(default_factory=ViewsRecipe)
@@ -159,7 +163,9 @@ class Recipe:
     def __post_init__(self) -> None:
         require(self, 0, 2**32 - 2, "seed")
         require(self, 1, 8, "radius")
-        require(self, 1, math.inf, "retrievable")
+        require(self, 0, math.inf, "retrievable")
+        if self.weights.retrieved_location and not self.retrievable:
+            raise InputError("weights.retrieved_location needs retrievable above 0")
         if self.weights.predicted_location and not self.placer.max_steps:
             raise InputError(
                 "weights.predicted_location needs a placer: give it steps, or weight 0"
