@@ -88,7 +88,7 @@ def train(
 
 
 class _Training:
-    """The stages. Each key covers all that the stage depends on, so nothing stale is resumed."""
+    """The stages. Each key covers what the stage depends on, so nothing stale is resumed."""
 
     def __init__(
         self,
@@ -208,25 +208,23 @@ class _Training:
         state = self._stage(
             "decoder", [recipe.decoder], fit_decoder, corpus, *shared, recipe.decoder, *last
         )
-        mistakes, wrong = None, recipe.mistakes
-        if wrong.grids and wrong.max_steps:
-            depends = [
-                recipe.potentials, recipe.radius, recipe.factored, recipe.placer, recipe.weights,
-                recipe.retrievable, wrong.grids, wrong.rounds,
-            ]  # fmt: skip
-            mistakes = self._stage(
-                "mistakes",
-                depends,
-                collect_mistakes,
-                model,
-                corpus,
-                wrong,
-                recipe.seed,
-                self.workers,
-                self.quiet,
+        wrong = recipe.mistakes
+        if not (wrong.grids and wrong.max_steps):
+            return {
+                "decoder": Decoder(**finish_decoder(state, corpus, None, *shared, wrong, *last))
+            }
+        # The weights are left out, so that retuning them does not retrain the decoder.
+        solver = [recipe.potentials, recipe.radius, recipe.factored, recipe.placer]
+        collect = model, corpus, wrong, recipe.seed, self.workers, self.quiet
+
+        def finish() -> Arrays:
+            found = self._stage(
+                "mistakes", [*solver, wrong.grids, wrong.rounds], collect_mistakes, *collect
             )
+            return finish_decoder(state, corpus, found, *shared, wrong, *last)
+
         return {
-            "decoder": Decoder(**finish_decoder(state, corpus, mistakes, *shared, wrong, *last))
+            "decoder": Decoder(**self._stage("finish", [*solver, recipe.decoder, wrong], finish))
         }
 
 
