@@ -36,13 +36,15 @@ class _Member:
 
 
 class GridSearch:
-    """Needs exact counts."""
+    """Needs exact counts. Each start is first annealed for `sweeps`."""
 
     population = 32
-    rounds = 190
+    rounds = 230
 
-    def __init__(self, run: Run, shape: tuple[int, int], starts: list[np.ndarray | None]) -> None:
-        self.run, self.size = run, len(starts)
+    def __init__(
+        self, run: Run, shape: tuple[int, int], starts: list[np.ndarray | None], sweeps: int
+    ) -> None:
+        self.run, self.size, self.sweeps = run, len(starts), sweeps
         self.graph = run.coarse_graph
         self.members = [_Member(run, self.graph, shape, labels) for labels in starts]
         run.map(self._anneal, self.members)
@@ -72,7 +74,7 @@ class GridSearch:
         for hot, cold in itertools.pairwise(stages):
             if not self.run.expired:
                 member.shop.marked[:] = True
-                anneal_marked(self.graph, member.state, member.shop, hot, cold, 25)
+                anneal_marked(self.graph, member.state, member.shop, hot, cold, self.sweeps // 4)
         member.energy = total(self.graph, member.state)
 
     def _select(self, size: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from mrf_recon.inference.run import Options, Run
 from mrf_recon.inference.seeding import message_passing_seeds
 from mrf_recon.settings import require
 
-_SPRINT_SIZE, _SPRINT_ROUNDS = 6, 60
+_SPRINT_SIZE, _SPRINT_ROUNDS = 8, 70
 
 
 @dataclass(frozen=True)
@@ -27,32 +27,26 @@ class HybridOptions(Options):
 
 def hybrid(run: Run, options: HybridOptions) -> None:
     """Search by regions on a grid with exact counts, otherwise by tabu search and fusion."""
+    shape = detect_grid(run.costs) if run.costs.tight else None
+    size = options.population or (GridSearch if shape else GraphSearch).population
+    if shape and size > 2 * _SPRINT_SIZE:
+        _sprint(run, shape)
     seeds = message_passing_seeds(run)
     if run.proven:
         return
-    shape = detect_grid(run.costs) if run.costs.tight else None
-    size = options.population or (GridSearch if shape else GraphSearch).population
-    seeds = seeds if run.initial is None else [run.initial, *seeds]
-    if shape and size > 2 * _SPRINT_SIZE:
-        _sprint(run, shape, seeds)
-    starts = _starts(seeds, size)
-    search = GridSearch(run, shape, starts) if shape else GraphSearch(run, starts)
+    seeds = (seeds if run.initial is None else [run.initial, *seeds])[: size // 2]
+    starts = [*seeds, *[None] * (size - len(seeds))]  # None is a random start
+    search = GridSearch(run, shape, starts, 100) if shape else GraphSearch(run, starts)
     for share in run.iterations(None if options.time_limit else search.rounds):
         run.offer(search.advance(share))
 
 
-def _starts(seeds: list[np.ndarray], size: int) -> list[np.ndarray | None]:
-    """The best seeds for up to half the members, and None, a random start, for the rest."""
-    chosen = seeds[: size // 2]
-    return [*chosen, *[None] * (size - len(chosen))]
-
-
-def _sprint(run: Run, shape: tuple[int, int], seeds: list[np.ndarray]) -> None:
+def _sprint(run: Run, shape: tuple[int, int]) -> None:
     """A large population improves slowly at first, so a small one gives an early answer.
 
     That answer stays out of the large population, whose variety it would cost.
     """
-    search = GridSearch(run, shape, _starts(seeds, _SPRINT_SIZE))
+    search = GridSearch(run, shape, [None] * _SPRINT_SIZE, 60)
     for share in np.linspace(0, 1, min(run.options.max_iter or _SPRINT_ROUNDS, _SPRINT_ROUNDS)):
         run.offer(search.advance(float(share)))
         if run.expired:

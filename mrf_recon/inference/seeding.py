@@ -15,7 +15,7 @@ def message_passing_seeds(run: Run) -> list[np.ndarray]:
     """Distinct labellings, best first. They are offered to the run, with TRW-S's bound."""
     costs = run.costs
     work = len(costs.source) * (costs.n_labels + 64) * costs.width + 1
-    if work / _ENTRIES_A_SECOND > _TIME_SHARE * (run.options.time_limit or np.inf):
+    if run.expired or work / _ENTRIES_A_SECOND > _TIME_SHARE * (run.options.time_limit or np.inf):
         return []
     iterations = int(np.clip(_WORK / work, 1, 256))
     _ = (
