@@ -90,7 +90,7 @@ def main():
             label=score,
         )
     parts.set(yticks=range(len(rows)), yticklabels=list(rows), ylim=(len(rows) - 0.4, -0.6))
-    parts.legend()
+    parts.legend(loc="center right")
     common.save_table(options, "ablation", rows, "energy")
     common.save_plot(options, "ablation", figure)
 
