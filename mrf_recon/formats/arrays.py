@@ -123,7 +123,7 @@ def _from_list(items: list[Any]) -> Any:
     if any(isinstance(item, dict | np.ndarray) or sparse.issparse(item) for item in items):
         return _members(items)
     if any(isinstance(item, list) for item in items):
-        rows = [_from_list(item) if isinstance(item, list) else None for item in items]
+        rows: list[Any] = [_from_list(item) if isinstance(item, list) else None for item in items]
         even = all(isinstance(row, np.ndarray) and row.shape == np.shape(rows[0]) for row in rows)
         return (
             np.array(rows)
