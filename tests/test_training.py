@@ -55,7 +55,8 @@ def test_from_a_folder_to_a_picture(change, shape, corpus, tmp_path):
         assert result.image.shape == (model.geometry.height, model.geometry.width)
     photos = find_images(corpus)[::4]
     drawn = [xcorr(model.render(model.words(p), "hoggles"), model.prepare(p)) for p in photos]
-    assert np.mean(drawn) > 0.3
+    # HOG's orientations are unsigned, so it can't tell which side of an edge is the bright one.
+    assert np.mean(drawn) > (0.1 if model.descriptor.convention == "hog" else 0.3)
     problem, labels = model.problem(hist), np.unique(truth.ravel(), return_inverse=True)[1]
     chance = [problem.energy(np.random.default_rng(k).permutation(labels)) for k in range(20)]
     assert problem.energy(labels) < min(chance)
