@@ -20,8 +20,10 @@ from mrf_recon.models.store import model_digest
 from mrf_recon.rendering.decoder import Decoder
 from mrf_recon.training import decoder, factored, pipeline, placer
 from mrf_recon.training.counting import count_locations, count_pairs
+from mrf_recon.training.descent import descend
 from mrf_recon.training.fit import fit_vocabulary
-from mrf_recon.training.recipe import read_recipe
+from mrf_recon.training.muon import Muon
+from mrf_recon.training.recipe import Schedule, read_recipe
 
 PLAIN = {"potentials": "counts", "placer": {"max_steps": 0}, "decoder": {"max_steps": 0}}
 
@@ -244,6 +246,48 @@ def test_the_numpy_placer_equals_the_trained_one(model):
     expected = -log_softmax(network(torch.from_numpy(bag[None]), torch.zeros(1))[0].numpy(), axis=1)
     costs = Placer(**network.export()).costs(np.bincount(bag, minlength=9))
     np.testing.assert_allclose(costs.T[bag], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(8, 72), (128, 8)])
+def test_muon_follows_pytorchs(shape):
+    torch.manual_seed(0)
+    start = torch.randn(shape)
+    ours, theirs = (start.clone().requires_grad_() for _ in range(2))
+    optimisers = (
+        Muon([ours], 0.01, decay=0.05),
+        torch.optim.Muon([theirs], 0.01, 0.05, adjust_lr_fn="match_rms_adamw"),
+    )
+    for gradient in torch.randn(10, *shape):
+        ours.grad, theirs.grad = gradient.clone(), gradient.clone()
+        for optimiser in optimisers:
+            optimiser.step()
+    # PyTorch's singular values are only roughly 1.
+    assert (ours - theirs).norm() < 0.25 * (ours - start).norm()
+
+
+def test_muon_takes_a_zero_gradient():
+    matrix = torch.ones(4, 9, requires_grad=True)
+    matrix.grad = torch.zeros(4, 9)
+    Muon([matrix], 0.1, decay=0.5).step()
+    assert torch.allclose(matrix, torch.tensor(0.95))
+
+
+@pytest.mark.parametrize(
+    ("asked", "native", "dtype"),
+    [(True, True, torch.bfloat16), (True, False, torch.float32), (False, True, torch.float32)],
+)
+def test_bfloat16_is_never_emulated(asked, native, dtype, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    layer, seen = torch.nn.Linear(2, 1), set()
+
+    def loss():
+        value = layer(torch.ones(2)).sum()
+        seen.add(value.dtype)
+        return value
+
+    schedule = Schedule(max_steps=2, bfloat16=asked)
+    descend(loss, [torch.optim.SGD(layer.parameters())], schedule, 1000, "a layer", True)
+    assert seen == {dtype}
 
 
 def test_recipes(model):

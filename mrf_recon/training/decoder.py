@@ -11,6 +11,7 @@ from mrf_recon.features.geometry import Geometry
 from mrf_recon.rendering.decoder import BLOCKS, SCALES, cells_of_window
 from mrf_recon.training.corpus import Corpus
 from mrf_recon.training.descent import WordMap, descend
+from mrf_recon.training.muon import Muon
 from mrf_recon.training.recipe import DecoderRecipe, MistakesRecipe, Schedule
 from mrf_recon.training.stages import Arrays
 
@@ -167,7 +168,7 @@ def _fit(
     matrices = [network.stem, *network.kernels]
     others = [p for p in network.parameters() if all(p is not m for m in matrices)]
     optimisers = [
-        torch.optim.Muon(matrices, schedule.rate, 0.05, adjust_lr_fn="match_rms_adamw"),
+        Muon(matrices, schedule.rate, decay=0.05),
         torch.optim.AdamW(others, schedule.rate, (0.9, 0.98), weight_decay=0.01, fused=True),
     ]
     descend(loss, optimisers, schedule, images * views, title, quiet)

@@ -82,10 +82,12 @@ def descend(
         for o in optimisers
     ]
     parameters = [p for o in optimisers for group in o.param_groups for p in group["params"]]
+    # Emulated bfloat16 is some fifteen times slower than float32.
+    bfloat16 = schedule.bfloat16 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     recent = 0.0
     with tqdm(range(steps), desc=title, unit="step", disable=quiet, mininterval=1) as bar:
         for step in bar:
-            with torch.autocast("cpu", torch.bfloat16, enabled=schedule.bfloat16):
+            with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
                 value = loss()
             if not value.isfinite():
                 raise InputError(f"training the {title} diverged; lower its rate in the recipe")
