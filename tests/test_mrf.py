@@ -55,6 +55,8 @@ def test_scaled_tables_index_like_their_array():
         ({"pairwise": np.zeros((1, 3, 3))}, r"\(T, 2, 2\)"),
         ({"pairwise": np.zeros((2, 2, 2))}, "2 tables for 1 edges"),
         ({"pairwise": [np.zeros((1, 2))]}, "its table is 1×2"),
+        ({"pairwise": [[[0, 1], [2]]]}, "rectangular"),
+        ({"unary": [[0, [1, 2]]] * 3}, "rectangular"),
         ({"table_index": [1]}, "out of range"),
         ({"counts": [1, 1]}, "too few"),
         ({"counts": [2, 2]}, "at_most=True"),

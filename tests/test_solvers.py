@@ -85,6 +85,19 @@ def test_marginals_are_exact_on_trees(scale, mrf):
     np.testing.assert_allclose(solve(mrf, "lbp").marginals, expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("scaled", [False, True])
+def test_repeated_edges_leave_a_tree_exact(scaled):
+    rng, chain = np.random.default_rng(0), [(k, k + 1) for k in range(5)]
+    edges, table = [*chain, *((j, i) for i, j in chain[1:]), chain[2]], rng.normal(size=(3, 3))
+    pairwise = ScaledTables(table, rng.normal(size=len(edges))) if scaled else table
+    mrf = MRF(rng.normal(size=(6, 3)), edges, pairwise)
+    labellings, energies = all_energies(mrf)
+    expected = np.tensordot(softmax(-energies), labellings[:, :, None] == np.arange(3), 1)
+    solution = solve(mrf, {"solver": "lbp", "max_iter": 2, "polish": False})
+    assert solution.energy == pytest.approx(energies.min())
+    np.testing.assert_allclose(solution.marginals, expected, atol=1e-3)
+
+
 def test_marginals_add_up_to_the_counts():
     mrf = random_mrf(1, n=12, size=4, counts="exact")
     mrf = MRF(mrf.unary, mrf.edges, mrf.pairwise / 8, mrf.table_index, mrf.counts)

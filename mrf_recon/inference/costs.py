@@ -11,6 +11,9 @@ from mrf_recon.errors import InputError
 from mrf_recon.inference.mrf import MRF, ScaledTables
 from mrf_recon.inference.simd import LANES, aligned_zeros
 
+_Edges = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+_MERGED_ENTRIES = 1 << 22
+
 
 class Costs:
     """The MRF's energy is `offset + scale × (the energy of these costs)`.
@@ -116,24 +119,41 @@ class Costs:
         return np.argsort(-depth, kind="stable")
 
 
-def _weighted_tables(mrf: MRF) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _weighted_tables(mrf: MRF) -> _Edges:
     """Edges, a copy of the tables in use, and each edge's table and positive weight."""
     if isinstance(mrf.pairwise, ScaledTables):
         scales = mrf.pairwise.scales[mrf.table_index]
         edges, scales = mrf.edges[scales != 0], scales[scales != 0]
         signs, index = np.unique(np.sign(scales), return_inverse=True)
-        return edges, signs[:, None, None] * mrf.pairwise.base, index, np.abs(scales)
-    edges, index, tables = mrf.edges, mrf.table_index, mrf.pairwise
+        tables, weights = signs[:, None, None] * mrf.pairwise.base, np.abs(scales)
+    else:
+        used, index = np.unique(mrf.table_index, return_inverse=True)
+        edges, weights = mrf.edges, np.ones(len(mrf.edges))
+        tables = mrf.pairwise[used].astype(np.float64, copy=False)
+    given = edges, tables, index, weights
     pairs, pair_of = np.unique(edges.min(1) * mrf.n_sites + edges.max(1), return_inverse=True)
-    if len(pairs) < len(edges) and len(pairs) <= len(tables):
-        # Summing repeated edges costs no memory here, and may reveal a forest.
-        merged = np.zeros((len(pairs), mrf.n_labels, mrf.n_labels))
-        for (i, j), t, pair in zip(edges, index, pair_of, strict=True):
-            merged[pair] += tables[t] if i < j else tables[t].T
-        edges = np.stack(np.divmod(pairs, mrf.n_sites), axis=1)
-        return edges, merged, np.arange(len(pairs)), np.ones(len(pairs))
-    used, index = np.unique(index, return_inverse=True)
-    return edges, tables[used].astype(np.float64, copy=False), index, np.ones(len(edges))
+    # A QAP is quickest with its one table, so it is merged only if it may be a forest.
+    scaled = isinstance(mrf.pairwise, ScaledTables)
+    if len(pairs) == len(edges) or (scaled and len(pairs) >= mrf.n_sites):
+        return given
+    return _merged(given, np.stack(np.divmod(pairs, mrf.n_sites), axis=1), pair_of)
+
+
+def _merged(given: _Edges, pairs: np.ndarray, pair_of: np.ndarray) -> _Edges:
+    """Sum repeated edges, which message passing would take for loops, if that takes little room."""
+    edges, tables, index, weights = given
+    terms: list[list[tuple[int, bool, float]]] = [[] for _ in pairs]
+    for pair, (i, j), table, weight in zip(pair_of, edges, index, weights, strict=True):
+        terms[pair].append((table, i > j, weight))
+    sums: dict[tuple[tuple[int, bool, float], ...], int] = {}
+    sum_of = np.array([sums.setdefault(tuple(sorted(parts)), len(sums)) for parts in terms])
+    if len(sums) > len(tables) and len(sums) * tables[0].size > _MERGED_ENTRIES:
+        return given
+    merged = np.zeros((len(sums), *tables.shape[1:]))
+    for total, parts in zip(merged, sums, strict=True):
+        for table, flipped, weight in parts:
+            total += weight * (tables[table].T if flipped else tables[table])
+    return pairs, merged, sum_of, np.ones(len(pairs))
 
 
 def _shift_to_zero(costs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -148,7 +148,7 @@ def _marginals(run: Run, damping: float, forest: bool) -> np.ndarray | None:
     """Sum-product at temperature 1 in the MRF's own units, from fresh messages."""
     costs = Costs(run.mrf, least_penalty=100.0)
     state = Propagation(costs)
-    for _ in range(run.options.max_iter or (costs.n_sites if forest else 60)):
+    for _ in range(costs.n_sites if forest else run.options.max_iter or 60):
         if run.expired:
             return None
         if state.step(1 / costs.scale, damping, exact=True) * costs.scale < _TOLERANCE:

@@ -163,8 +163,9 @@ def _padded(parts: Sequence[Any], name: str, shape: tuple[int, ...], fill: float
 
 
 def _unary(unary: Any) -> tuple[np.ndarray, np.ndarray]:
-    if isinstance(unary, list | tuple) and len({np.size(row) for row in unary}) > 1:
-        sizes = np.array([np.size(row) for row in unary])
+    rows = unary if isinstance(unary, list | tuple) else []
+    sizes = np.array([_costs(row, "unary").size for row in rows])
+    if len(set(sizes)) > 1:
         array = _padded(unary, "unary", (int(sizes.max()),), np.inf)
     else:
         array = _costs(unary, "unary")
@@ -191,7 +192,11 @@ def _edges(edges: Any, sites: int) -> np.ndarray:
 
 def _pairwise(pairwise: Any, size: int) -> tuple[np.ndarray | ScaledTables, np.ndarray]:
     """The padded tables, and the (T, 2) shapes they came in."""
-    if isinstance(pairwise, list | tuple) and len(pairwise) and np.ndim(pairwise[0]) == 2:
+    if (
+        isinstance(pairwise, list | tuple)
+        and len(pairwise)
+        and _costs(pairwise[0], "pairwise").ndim == 2
+    ):
         padded = _padded(pairwise, "pairwise", (size, size), 0.0)
         return padded, np.array([np.shape(table) for table in pairwise])
     tables = pairwise if isinstance(pairwise, ScaledTables) else _costs(pairwise, "pairwise")
