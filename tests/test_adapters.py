@@ -61,7 +61,15 @@ def test_named_states_are_matched_by_name():
 
 @pytest.mark.parametrize(
     "method",
-    ["hybrid", "max-product", "lp", ("ad3", {"branch_and_bound": True}), ("trws", {"max_iter": 5})],
+    [
+        "hybrid",
+        "max-product",
+        "lp",
+        ("ad3", {"branch_and_bound": True}),
+        ("trws", {"max_iter": 5}),
+        ("ogm", {"alg": "dyn", "init": None}),
+        ("max-product", {"tol": 1e-3}),
+    ],
 )
 @pytest.mark.parametrize("shared", [False, True])
 def test_inference_dispatch_maximises(method, shared):

@@ -51,7 +51,7 @@ def inference_dispatch(
     return_energy : also return minus the total potential, as pystruct's "lp" and "ad3" do.
     relaxed : labellings are always whole, which pystruct's learners accept.
     verbose : show a progress bar.
-    options : the solver's options.
+    options : the solver's options, and `init`, a labelling to start from.
     """
     if isinstance(inference_method, tuple):
         inference_method, extra = inference_method
@@ -60,10 +60,15 @@ def inference_dispatch(
     costs = unary.reshape(-1, unary.shape[-1])
     mrf = MRF(costs, edges, -np.asarray(pairwise_potentials, np.float64))
     known = _METHODS.get(inference_method) if isinstance(inference_method, str) else None
-    options.pop("branch_and_bound", None)  # ad3's request for a whole labelling
+    initial = options.pop("init", None)
+    if known:  # these tune the libraries that pystruct calls
+        options = {k: v for k, v in options.items() if k not in ("alg", "branch_and_bound", "tol")}
     config = read_config(known or inference_method) | options
     solution = solve(
-        MRF(costs, [], []) if inference_method == "unary" else mrf, config, progress=verbose > 0
+        MRF(costs, [], []) if inference_method == "unary" else mrf,
+        config,
+        initial=initial,
+        progress=verbose > 0,
     )
     labels = solution.labels.reshape(unary.shape[:-1])
     return (labels, mrf.energy(labels)) if return_energy else labels
