@@ -39,6 +39,22 @@ def test_folders_keep_their_names_and_outlive_a_bad_file(command, corpus, hists)
     assert sorted(path.name for path in Path("out").iterdir()) == ["cat_1.png", "dog_1.png"]
 
 
+def test_a_photo_that_cannot_be_read_is_named(command, photos):
+    Path("phone").mkdir()
+    Path("phone/a.png").write_bytes(photos["camera"].read_bytes())
+    Path("phone/IMG_1.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
+    for arguments in (("encode", "-o", "h.npy"), ("evaluate", "--config", "hill_climb")):
+        code, *streams = command(arguments[0], "phone", *arguments[1:])
+        assert code == 1
+        assert "IMG_1.HEIC: not an image, or its format" in "".join(streams)
+
+
+def test_a_trailing_slash_names_a_folder(command, hist):
+    np.save("h.npy", hist)
+    assert command("reconstruct", "h.npy", "-o", "out.v2/", "--config", "hill_climb")[0] == 0
+    assert Path("out.v2/h.png").is_file()
+
+
 def test_weightings_and_pyramids(command, photos):
     idf = np.linspace(1, 5, 5000)
     command("encode", photos["camera"], "-o", "p.npy", "--pyramid", "1,2")
@@ -72,21 +88,10 @@ def test_demo_and_evaluate_write_sheets(command, corpus):
 def test_train_with_a_vocabulary_then_info(command, corpus, model):
     np.save("v.npy", model.vocabulary[:200].T)
     Path("r.toml").write_text('base = "paper"\nviews.count = 1\nhoggles.atoms = 20\n')
-    assert (
-        command(
-            "train",
-            corpus,
-            "-o",
-            "m.npz",
-            "--recipe",
-            "r.toml",
-            "--vocabulary",
-            "v.npy",
-            "--jobs",
-            1,
-        )[0]
-        == 0
-    )
+    arguments = "-o", "m.npz", "--recipe", "r.toml", "--vocabulary", "v.npy", "--jobs", 1
+    code, _, notes = command("train", corpus, *arguments)
+    assert code == 0
+    assert notes.count("vocabulary: 200 words; quantising loses") == 1
     assert "200 words, summing to 169" in command("info", "m.npz")[1]
 
 

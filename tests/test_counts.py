@@ -121,6 +121,7 @@ def test_pyramids_may_be_weighted_or_normalised():
     lazebnik = np.repeat([0.25, 0.25, 0.5], [1, 4, 16])[:, None]
     for values in (cells, cells.ravel(), l2((cells * lazebnik).ravel()), normalize(cells, "l1")):
         np.testing.assert_array_equal(layout.counts(values), cells[5:])
+    np.testing.assert_array_equal(layout.counts(cells * lazebnik * 4), cells[5:])
     with pytest.raises(InputError, match="do not add up"):
         layout.counts(cells[[0, 1, 3, 2, *range(4, 21)]])
     for levels, message in [

@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from scipy.spatial.distance import cdist
 from skimage.feature import hog
@@ -93,6 +94,13 @@ def test_jpegs_are_turned_upright(mode, grey, tmp_path):
 )  # fmt: skip
 def test_arrays_load_as_the_same_picture(form, grey):
     np.testing.assert_array_equal(load_grey(form(grey)), grey)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_tiff_may_store_white_as_zero(dtype, grey, tmp_path):
+    ink = (255 - grey).astype(dtype) * dtype(np.iinfo(dtype).max // 255)
+    tifffile.imwrite(tmp_path / "scan.tif", ink, photometric="miniswhite")
+    np.testing.assert_array_equal(load_grey(tmp_path / "scan.tif"), grey)
 
 
 def test_bad_images_name_their_cause(tmp_path, photos, monkeypatch):

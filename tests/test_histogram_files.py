@@ -41,6 +41,10 @@ WRITERS = {
     ),
     "struct.mat": lambda p, h: io.savemat(p, {"data": {"H": h, "k": 5000}}),
     "opencv.yml": lambda p, h: storage(p, bow=h / 169),
+    "opencv.json": lambda p, h: storage(p, bow=h / 169),
+    "headed.csv": lambda p, h: np.savetxt(
+        p, np.c_[np.ones(len(h)), h], "%d", ",", header=",".join(["label", *WORDS])
+    ),
     "opencv.xml": lambda p, h: storage(p, bow=h),
     "savetxt.txt": lambda p, h: np.savetxt(p, h / 169, header="histograms"),
     "tall.txt": lambda p, h: np.savetxt(p, h.T, "%d"),
@@ -70,6 +74,12 @@ TEXTS = {
     "text.json": lambda h: json.dumps(h.astype(str).tolist()),
     "cout.txt": lambda h: "[" + ";\n ".join(", ".join(map(str, row)) for row in h) + "]",
     "matlab.txt": lambda h: "h = [" + ";\n".join(" ".join(map(str, row)) for row in h) + "];",
+    "like_comments.csv": lambda h: table(
+        [["# off", *h[0]], *([f"{'#%'[k % 2]}E{k}.jpg", *row] for k, row in enumerate(h))]
+    ),
+    "padded.csv": lambda h: table(
+        [["file", *WORDS], ["Run 4", *[""] * 5000], *(["a", *row] for row in h), [""] * 5001]
+    ),
     "called_sum.csv": lambda h: table([["sum", *row] for row in h]),
     "lists.json": lambda h: json.dumps(h.squeeze().tolist()),
     "named.json": lambda h: json.dumps(
@@ -140,11 +150,60 @@ def test_a_row_that_starts_with_an_error_is_not_dropped(name, hists, model, tmp_
         ("a.svm", lambda h: "1 0:169\n1 7 3\n1 4:169", ["a_0000", "a_0001", "a_0002"]),
         ("a.json", lambda h: json.dumps({"17": h, "3": h}), ["17", "3"]),
         ("a.csv", lambda h: table([["id", *WORDS], [17, *h], [3, *h]]), ["17", "3"]),
+        ("a.csv", lambda h: table([["", *WORDS], [17, *h], [3, *h]]), ["17", "3"]),
+        ("a.csv", lambda h: table([["", *WORDS], [0, *h], [1, *h]]), ["a_0000", "a_0001"]),
+        ("a.csv", lambda h: table([["class", *WORDS], [1, *h], [1, *h]]), ["a_0000", "a_0001"]),
+        ("a.csv", lambda h: table([[*WORDS, "file"], [*h, "x"], [*h, "y"]]), ["x", "y"]),
+        ("a.csv", lambda h: table([["cat", "x", *h], ["cat", "y", *h]]), ["x", "y"]),
+        (
+            "a.json",
+            lambda h: json.dumps(
+                [{"id": 9 - k, "file": n, "hist": h} for k, n in enumerate(["d/x", "y"])]
+            ),
+            ["d_x", "y"],
+        ),
     ],
 )
 def test_rows_keep_their_numbers_and_names(name, text, names, hist, tmp_path):
     (tmp_path / name).write_text(text(hist.tolist()))
     assert [entry.name for entry in read_histograms(tmp_path / name)] == names
+
+
+def records(*items):
+    return "\n".join(item if isinstance(item, str) else json.dumps(item) for item in items)
+
+
+BAD_MIDDLES = {
+    "numbered.csv": lambda h: table([["", *WORDS], [0, *h], [1, *[""] * 5000], [2, *h]]),
+    "named.csv": lambda h: table([["", *WORDS], ["a", *h], ["b c.jpg", *[""] * 5000], ["d", *h]]),
+    "tall.csv": lambda h: table([["a", "b", "c"], *([v, "", v] for v in h)]),
+    "short.json": lambda h: json.dumps({"a": h, "b": h[:4000], "c": h, "labels": [0, 1, 0]}),
+    "null.json": lambda h: json.dumps({"a": h, "b": None, "c": h}),
+    "nan.json": lambda h: json.dumps([h, [np.nan] * 5000, h]),
+    "null.jsonl": lambda h: records({"hist": h}, {"hist": None}, {"hist": h}),
+    "empty.jsonl": lambda h: records({"hist": h}, {"hist": []}, {"hist": h}),
+    "absent.jsonl": lambda h: records({"hist": h}, {"error": 1}, {"hist": h}),
+    "cut.jsonl": lambda h: records({"hist": h}, '{"hist": [1, ', {"hist": h}),
+    "cut_list.jsonl": lambda h: records(h, "[1, ", h),
+}
+
+
+@pytest.mark.parametrize("name", BAD_MIDDLES)
+def test_a_bad_histogram_keeps_its_place(name, hist, model, tmp_path):
+    (tmp_path / name).write_text(BAD_MIDDLES[name](hist.tolist()))
+    first, bad, last = read_histograms(tmp_path / name)
+    for entry in (first, last):
+        np.testing.assert_array_equal(model.pyramid().counts(entry.values)[0], hist)
+    with pytest.raises(InputError, match=r"blank|missing|empty|has 1 values|length 4000"):
+        model.problem(bad.values)
+
+
+@pytest.mark.parametrize("copies", [(), (2,)])
+def test_a_pyramid_may_have_a_row_for_each_cell(copies, model, photos, tmp_path):
+    hist = model.pyramid((1, 2)).histogram(model.words(photos["camera"]))
+    np.save(tmp_path / "a.npy", np.broadcast_to(hist.reshape(5, -1), (*copies, 5, 5000)))
+    entries = read_histograms(tmp_path / "a.npy", pyramid=(1, 2))
+    assert [e.values.toarray()[0].tolist() for e in entries] == [hist.tolist()] * max(copies or [1])
 
 
 def test_several_candidates_need_a_key(hists, model, tmp_path):
@@ -164,6 +223,7 @@ def test_several_candidates_need_a_key(hists, model, tmp_path):
         ("short.csv", b"1,2,3\n", "up to 3 values, but the model expects 5000"),
         ("cut.json", b"[1, 2", "not a readable .json"),
         ("short.json", b"[1, 2]", r"\(2,\), but the model expects length 5000"),
+        ("map.json", b'{"17": 169}', "no readable list of numbers"),
         ("head.npy", b"\x93NUMPY\1\0\x0c\0{'shape': (\n", "not a readable .npy"),
         ("cut.npz", b"PK\3\4", "not a readable .npz"),
         ("cut.yml", b"%YAML:1.0\nbow: [1, ", "not a readable .yml"),
@@ -183,6 +243,7 @@ def test_vocabularies_come_from_any_source(tmp_path):
     io.savemat(tmp_path / "v.mat", {"vocab": centres, "assignments": np.ones((3, 9))})
     storage(tmp_path / "v.yml", dictionary=centres)
     storage(tmp_path / "v.xml", anything=centres)
+    storage(tmp_path / "v.json", anything=centres)
     for source in (kmeans, centres, *tmp_path.iterdir()):
         np.testing.assert_allclose(read_vocabulary(source), centres, rtol=1e-6)
     with pytest.raises(InputError, match="fit it first"):

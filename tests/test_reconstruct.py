@@ -108,6 +108,11 @@ def test_a_saved_model_opens_whole(model, tmp_path):
     assert store.model_digest(restored) == store.model_digest(model)
 
 
+def test_a_config_in_the_models_place_is_explained(hist):
+    with pytest.raises(InputError, match="config="):
+        mrf_recon.reconstruct(hist, {"solver": "lbp"})
+
+
 def test_bad_model_files_name_their_cause(tmp_path):
     arrays = dict(np.load(store.BUNDLED))
     header = json.loads(arrays["header"].tobytes()) | {"version": store.VERSION + 1}

@@ -125,6 +125,7 @@ def test_a_callable_and_ready_made_grids(corpus, tmp_path):
     ready = train(corpus, None, change, vocabulary=called.vocabulary.T, grids=tmp_path / "0")
     hist = mrf_recon.encode(image, called)
     np.testing.assert_array_equal(ready.problem(hist).pairwise, called.problem(hist).pairwise)
+    np.save(file, ["text"])
     with pytest.raises(InputError, match="start at 0"):
         train(corpus, None, change, vocabulary=called.vocabulary, grids=tmp_path / "1")
 
@@ -299,6 +300,7 @@ def test_recipes(model):
         ({"factored": {"rnk": 3}}, "did you mean 'rank'"),
         ({"descriptor": "surf"}, "valid: custom, hog"),
         ({"views": 3}, "a table"),
+        ({"base": "hog", "descriptor": {"name": "hog"}}, "descriptor"),
         ({"vocabulary": {"words": 10**7}}, "GiB of memory"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -32,6 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     log = logging.getLogger("mrf_recon")
     log.setLevel(logging.WARNING if options.quiet else logging.INFO)
+    log.addHandler(console := logging.StreamHandler())
     try:
         with logging_redirect_tqdm([log]), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: log.warning("warning: %s", message)
@@ -40,8 +41,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (InputError, OSError, MemoryError) as error:
-        print(f"mrf-recon: error: {error or 'out of memory'}", file=sys.stderr)
+        print(f"mrf-recon: error: {str(error) or 'out of memory'}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("mrf-recon: interrupted", file=sys.stderr)
         return 130
+    finally:
+        log.removeHandler(console)

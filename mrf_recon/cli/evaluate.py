@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_pyramid(parser)
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace) -> int:
     stem = options.output / "evaluation" if options.output.is_dir() else options.output
     stem = stem.with_suffix("") if stem.suffix.lower() in (".json", ".png") else stem
     model, images = load_model(options.model), named_images(options.folder, options.limit)
@@ -60,3 +60,4 @@ def run(options: Namespace) -> None:
     )
     print(format_table({name: {f"mean of {len(rows)}": value} for name, value in means.items()}))
     print(f"wrote {stem}.json and {stem}.png")
+    return int(len(rows) < len(images))

@@ -1,6 +1,7 @@
 """Turn one histogram into a picture, or many into a folder of pictures."""
 
 import logging
+import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,10 @@ from mrf_recon.cli import options as shared
 from mrf_recon.errors import InputError
 from mrf_recon.features.images import SUFFIXES, image_format
 from mrf_recon.files import check_output, find_files
-from mrf_recon.formats.histograms import HISTOGRAM_SUFFIXES, Entry, read_entries
+from mrf_recon.formats.histograms import HISTOGRAM_SUFFIXES, Entry, read_histograms
 from mrf_recon.inference.solution import Interrupted
 from mrf_recon.models.cohesion import MISMATCH
+from mrf_recon.models.model import Model
 from mrf_recon.models.store import load_model
 from mrf_recon.pipeline import reconstruct
 
@@ -23,9 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "histograms", nargs="+", type=Path, help="histogram files, or folders of them"
     )
-    parser.add_argument(
-        "-o", "--output", required=True, type=Path, help="a picture (out.png), or a folder"
-    )
+    parser.add_argument("-o", "--output", required=True, help="a picture (out.png), or a folder")
     shared.add_reconstruction(parser)
     shared.add_histogram_form(parser)
     shared.add_workers(parser)
@@ -34,10 +34,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     model = load_model(options.model)
     settings = shared.reconstruction(options, model) | shared.histogram_form(options, model)
-    entries = _read(options, model.pyramid(options.pyramid).length)
-    output = options.output
-    if output.suffix.lower() in SUFFIXES or (
-        len(entries) == 1 and output.suffix and not output.is_dir()
+    entries = _read(options, model)
+    output = Path(options.output)
+    is_folder = output.is_dir() or options.output.endswith(("/", os.sep))
+    if not is_folder and (
+        output.suffix.lower() in SUFFIXES or (len(entries) == 1 and output.suffix)
     ):
         if len(entries) > 1:
             raise InputError(f"there are {len(entries)} histograms, so -o must name a folder")
@@ -57,7 +58,8 @@ def run(options: Namespace) -> int:
     return int(failed > 0)
 
 
-def _read(options: Namespace, length: int) -> list[Entry]:
+def _read(options: Namespace, model: Model) -> list[Entry]:
+    model.pyramid(options.pyramid)  # bad levels are no fault of any one file
     files = []  # each with the subfolders that lead to it, as a prefix for its pictures' names
     for given in options.histograms:
         found = find_files(given, HISTOGRAM_SUFFIXES, "histograms") if given.is_dir() else [given]
@@ -70,7 +72,9 @@ def _read(options: Namespace, length: int) -> list[Entry]:
         try:
             if path.suffix.lower() in SUFFIXES:
                 raise InputError(f"{path} is an image; make its histogram with 'mrf-recon encode'")
-            rows = read_entries(path, length, index_base=options.index_base, key=options.key)
+            rows = read_histograms(
+                path, model, pyramid=options.pyramid, index_base=options.index_base, key=options.key
+            )
         except InputError as error:
             if len(files) == 1:
                 raise

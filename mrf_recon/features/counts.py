@@ -86,7 +86,9 @@ def to_counts(
     elif (values == np.rint(values)).all():
         # A lone 1.0 is a flat image, normalised.
         lone = cells.dtype.kind == "f" and (values.sum(axis=1) == 1).all()
-        for cell in np.flatnonzero((values.sum(axis=1) != totals) & (not lone))[:1]:
+        # A pyramid's levels may have whole weights.
+        excess = values.sum(axis=1) % totals if len(cells) > 1 else values.sum(axis=1) - totals
+        for cell in np.flatnonzero((excess != 0) & (not lone))[:1]:
             where = f"cell {cell} of the pyramid" if len(cells) > 1 else "the histogram"
             raise InputError(
                 f"{where} sums to {values[cell].sum():.0f}, but the model expects {totals[cell]}, "

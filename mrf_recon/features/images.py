@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from mrf_recon import limits
 from mrf_recon.errors import InputError
@@ -15,10 +15,9 @@ from mrf_recon.files import PathLike, atomic_write, find_files
 
 ImageLike = PathLike | np.ndarray | Image.Image
 
-SUFFIXES = frozenset(
-    f".{name}"
-    for name in "avif bmp gif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp".split()  # noqa: SIM905
-)
+_READABLE = "avif bmp gif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp"
+_OTHER_PHOTOS = "heic heif jxl arw cr2 cr3 dng nef orf raf rw2"  # listed, so that they are named
+SUFFIXES = frozenset(f".{name}" for name in f"{_READABLE} {_OTHER_PHOTOS}".split())
 
 
 def find_images(folder: PathLike) -> list[Path]:
@@ -47,7 +46,9 @@ def decode_grey(stream: BinaryIO, name: str) -> np.ndarray:
         picture.draft("L", None)
         return _from_pillow(picture)
     except Image.UnidentifiedImageError as error:
-        raise InputError(f"{name}: not an image in a known format") from error
+        raise InputError(
+            f"{name}: not an image, or its format or sample type is not supported; save it as PNG"
+        ) from error
     except Image.DecompressionBombError as error:
         raise InputError(
             f"{name}: the image would need over {limits.format_bytes(8 * limits.IMAGE_PIXELS)} "
@@ -87,11 +88,12 @@ def _check_size(pixels: int) -> None:
 
 
 def _from_pillow(picture: Image.Image) -> np.ndarray:
+    white_is_zero = getattr(picture, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
     picture = ImageOps.exif_transpose(picture)
-    if picture.mode.startswith("I;16"):
-        return _from_array(np.asarray(picture, np.float32) / 65535)
-    if picture.mode in ("I", "F"):
-        return _from_array(np.asarray(picture))
+    if picture.mode.startswith(("I", "F")):
+        pixels = np.asarray(picture)
+        grey = _from_array(pixels / np.float32(65535) if "16" in picture.mode else pixels)
+        return 255 - grey if white_is_zero else grey  # Pillow inverts only up to 8 bits
     if picture.has_transparency_data:
         return _from_array(np.asarray(picture.convert("RGBA")))
     return _from_array(np.asarray(picture if picture.mode == "L" else picture.convert("RGB")))

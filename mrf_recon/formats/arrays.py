@@ -14,8 +14,10 @@ from scipy import io, sparse
 
 from mrf_recon import limits
 from mrf_recon.errors import InputError
+from mrf_recon.formats.names import choose_names
 
 Found = Iterator[tuple[str, Any]]
+_MOST_FIELDS = 32  # with more, an object is a table and not a record
 
 
 def read_text(path: Path) -> str:
@@ -23,12 +25,15 @@ def read_text(path: Path) -> str:
     limits.check_file(path)
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     if "\0" in text:
-        raise InputError(f"{path} is binary or UTF-16; text files must be saved as UTF-8")
+        raise InputError(f"{path} is compressed, binary or UTF-16; save text as plain UTF-8")
     return text
 
 
 def read_arrays(path: Path) -> dict[str, Any]:
-    """Dense or sparse arrays by name. Nested ones are named like "outer/[2]/inner"."""
+    """Dense or sparse arrays by name. Nested ones are named like "outer/[2]/inner".
+
+    A record in a list may add its own name, as in "[2]cup.jpg/inner". A null is an empty array.
+    """
     limits.check_file(path)
     if path.suffix.lower() not in READERS:
         raise InputError(f"{path}: unknown kind of file; use one of {' '.join(READERS)}")
@@ -89,7 +94,7 @@ def _opencv(path: Path) -> Found:
             return {key: plain(node.getNode(key)) for key in keys}
         if node.isSeq():
             return [plain(node.at(k)) for k in range(node.size())]
-        return node.real() if node.isReal() or node.isInt() else None
+        return node.real() if node.isReal() or node.isInt() else ""
 
     yield from _walk("", plain(storage.root()))
 
@@ -97,17 +102,28 @@ def _opencv(path: Path) -> Found:
 def _json(path: Path) -> Found:
     text = read_text(path)
     if path.suffix.lower() == ".jsonl":
-        yield from _walk("", [json.loads(line) for line in text.splitlines() if line.strip()])
+        yield from _walk("", [_json_line(line) for line in text.split("\n") if line.strip()])
     else:
         yield from _walk("", json.loads(text))
 
 
+def _json_line(line: str) -> Any:
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError:
+        return None  # one bad row
+
+
 def _walk(name: str, value: Any) -> Found:
+    if value is None or (isinstance(value, list) and not value):
+        value = np.empty(0)
     if isinstance(value, np.ndarray) and value.dtype == object:
         value = list(value.ravel())
     if isinstance(value, list) and value:
         value = _from_list(value)
-    if isinstance(value, dict):
+    if isinstance(value, dict) and value.get("type_id") == "opencv-matrix":
+        yield name, np.array(value["data"], np.float64).reshape(value["rows"], -1)
+    elif isinstance(value, dict):
         for key, item in value.items():
             yield from _walk(f"{name}/{key}" if name else str(key), item)
     elif sparse.issparse(value):
@@ -120,22 +136,40 @@ def _walk(name: str, value: Any) -> Found:
 
 def _from_list(items: list[Any]) -> Any:
     """A vector or matrix if the list is one, with NaN for a stray word; otherwise its members."""
+    if any(isinstance(item, dict) for item in items) and all(
+        isinstance(item, dict | None) for item in items
+    ):
+        return _records([item or {} for item in items])
     if any(isinstance(item, dict | np.ndarray) or sparse.issparse(item) for item in items):
         return _members(items)
     if any(isinstance(item, list) for item in items):
         rows: list[Any] = [_from_list(item) if isinstance(item, list) else None for item in items]
         even = all(isinstance(row, np.ndarray) and row.shape == np.shape(rows[0]) for row in rows)
         return (
-            np.array(rows)
-            if even
-            else _members([np.empty(0) if row is None else row for row in rows])
+            np.array(rows) if even else _members([None if isinstance(r, str) else r for r in rows])
         )
     vector = np.array([_number(item) for item in items])
-    return None if np.isnan(vector).all() else vector
+    return "" if np.isnan(vector).all() and any(isinstance(i, str) for i in items) else vector
 
 
 def _members(items: list[Any]) -> dict[str, Any]:
     return {f"[{k}]": item for k, item in enumerate(items)}
+
+
+def _records(items: list[dict[str, Any]]) -> dict[str, Any]:
+    """Records under their names, with a null where one lacks an array that the others have."""
+    arrays = {key: None for item in items for key in item if isinstance(item[key], list)}
+    arrays = arrays if len(arrays) <= _MOST_FIELDS else {}
+    names = choose_names(
+        [
+            [str(v) for v in item.values() if isinstance(v, str | int)][:_MOST_FIELDS]
+            for item in items
+        ]
+    )
+    return {
+        f"[{k}]{name.replace('/', '_')}": arrays | item
+        for k, (name, item) in enumerate(zip(names, items, strict=True))
+    }
 
 
 def _number(item: Any) -> float:

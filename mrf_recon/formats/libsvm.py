@@ -33,15 +33,15 @@ def read_libsvm(text: str, length: int, index_base: int | None) -> Iterator[Reco
         index_base = _proven_base(text, [row[0] for row in rows if isinstance(row, tuple)], length)
     for row in rows:
         if isinstance(row, InputError):
-            yield None, row
+            yield (), row
             continue
         words, values, number = row[0] - index_base, row[1], row[2]
         outside = (words < 0) | (words >= length)
         if outside.any():
             span = f"{index_base}..{length - 1 + index_base}"
-            yield None, InputError(f"line {number}: index {row[0][outside][0]} is outside {span}")
+            yield (), InputError(f"line {number}: index {row[0][outside][0]} is outside {span}")
         else:
-            yield None, np.bincount(words, values, length)
+            yield (), np.bincount(words, values, length)
 
 
 def _parse(number: int, tokens: list[str]) -> tuple[np.ndarray, np.ndarray, int] | InputError:

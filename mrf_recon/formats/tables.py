@@ -3,21 +3,22 @@
 import csv
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from mrf_recon.errors import InputError
+from mrf_recon.formats.names import NUMBER
 
-Record = tuple[str | None, np.ndarray | InputError]  # a name if the file gives one, and the values
+Record = tuple[Sequence[str], np.ndarray | InputError]  # the fields that might name it, and values
 
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|(?i:[-+]?(nan|inf))")
 _NUMBERED = re.compile(r"(\D*)(\d{1,9})(\D*)")
 _COMMENT = re.compile(r"\s*(%|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet's #DIV/0!
 # What code prints round an array: "h = [", "array([", "];".
 _BRACKETS = re.compile(
     r"^(\s*\w+\s*=)?\s*([\w.]+\()?[\[\s]*\[|\][\]\s,]*(dtype=\w+)?\)?;?\s*$|;?[ \x1a]*$|^ +"
 )
+_PROSE = re.compile(r".* (?!.*\.\w{2,4}$).*")  # several words, and no file suffix
 _MISSING = {"na", "n/a", "null", "none", "#n/a"}
 _SEPARATORS = "\t;|,"
 
@@ -25,9 +26,9 @@ _SEPARATORS = "\t;|,"
 def read_table(text: str, length: int) -> Iterator[Record]:
     """One histogram a row, or one a column, among titles, headers, names and blank lines."""
     lines = [
-        (number, _BRACKETS.sub("", line))
+        (number, _BRACKETS.sub("", kept))
         for number, line in enumerate(text.splitlines(), start=1)
-        if line.strip(_SEPARATORS + ' "[]\x1a') and not _COMMENT.match(line)
+        if line.strip(_SEPARATORS + ' "[]\x1a') and (kept := _without_comment(line, length))
     ]
     if not lines:
         raise InputError("the file is empty")
@@ -51,6 +52,17 @@ def read_table(text: str, length: int) -> Iterator[Record]:
     yield from _records(_columns([line for _, line in lines], length), length)
 
 
+def _without_comment(line: str, length: int) -> str:
+    """The line, or "" for a comment. NumPy's header and a name like #1.jpg only look like one."""
+    if not _COMMENT.match(line):
+        return line
+    body = line.lstrip().lstrip("#%")
+    cells = max((_cells(body, separator) for separator in (*_SEPARATORS, None)), key=len)
+    if _word_columns(cells, length):
+        return body
+    return line if len(cells) > length and not body[0].isspace() else ""
+
+
 def _cells(line: str, separator: str | None) -> list[str]:
     try:
         cells = (
@@ -72,7 +84,7 @@ def _value(cell: str) -> float:
 
 def _is_body(row: list[str], width: int) -> bool:
     """A row of a tall table. One that starts with its word's number may lack its last cells."""
-    numbers = [bool(_NUMBER.fullmatch(cell)) for cell in row]
+    numbers = [bool(NUMBER.fullmatch(cell)) for cell in row]
     return any(numbers) if len(row) == width else len(row) < width and numbers[:1] == [True]
 
 
@@ -104,7 +116,7 @@ def _word_columns(cells: list[str], length: int) -> list[int] | None:
         return None
     groups: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
     for place, cell in enumerate(cells):
-        if _NUMBER.fullmatch(cell) and (number := _value(cell)).is_integer():
+        if NUMBER.fullmatch(cell) and (number := _value(cell)).is_integer():
             groups["", ""][int(number)] = place
         elif match := _NUMBERED.fullmatch(cell):
             groups[match[1].lower(), match[3].lower()][int(match[2])] = place
@@ -122,24 +134,16 @@ def _word_columns(cells: list[str], length: int) -> list[int] | None:
 
 def _records(rows: Iterator[tuple[str, list[str]]], length: int) -> Iterator[Record]:
     header: list[int] | None = None
-    header_width, first_is_name, totals = 0, False, np.zeros(length)
+    header_width, totals = 0, np.zeros(length)
     for where, cells in rows:
         if found := _word_columns(cells, length):
-            header, header_width, first_is_name = (
-                found,
-                len(cells),
-                min(found) > 0 and bool(cells[0]) and not where.startswith("column"),
-            )
+            header, header_width = found, len(cells)
             continue
-        is_number = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
+        is_number = [bool(NUMBER.fullmatch(cell)) for cell in cells]
         if 2 * sum(is_number) <= len(cells) and sum(is_number) < length / 2:
-            if _MISSING.intersection(cell.lower() for cell in cells[1:]) or (
-                len(cells) > length / 2 and "" in cells and any(is_number)
-            ):
-                yield (
-                    None,
-                    InputError(f"{where} has blank or missing cells; write 0 for an unused word"),
-                )
+            if _lacks_values(cells, length, min(header or [0])):
+                message = f"{where} has blank or missing cells; write 0 for an unused word"
+                yield cells[: min(header or [0])], InputError(message)
             continue  # otherwise a title, a header or a footer
         if header is None:
             first, last = is_number.index(True), len(cells) - is_number[::-1].index(True)
@@ -148,30 +152,28 @@ def _records(rows: Iterator[tuple[str, list[str]]], length: int) -> Iterator[Rec
             # R and pandas may leave out the head of the column of row names.
             shift = int(len(cells) == header_width + 1 and not is_number[0] and min(header) == 0)
             places = [place + shift for place in header if place + shift < len(cells)]
-        before = [
-            cell for cell in cells[: min(places, default=0)] if cell and not _NUMBER.fullmatch(cell)
-        ]
-        name = before[0] if before else cells[0] if first_is_name else None
+        fields = cells[: min(places)] + cells[max(places) + 1 :] if places else cells
         if len(places) != length or (header and len(cells) > header_width + shift):
-            hint = (
-                "; if some are labels, add a header that numbers the words"
-                if len(places) > length
-                else ""
-            )
             count = len(places) if header is None else sum(is_number)
-            yield (
-                name,
-                InputError(f"{where} has {count} values, but the model expects {length}{hint}"),
-            )
+            message = f"{where} has {count} values, but the model expects {length}"
+            if len(places) > length:
+                message += "; if some are labels, add a header that numbers the words"
+            yield fields, InputError(message)
         elif bad := [place for place in places if not is_number[place]]:
-            yield (
-                name,
-                InputError(f"{where}, value {bad[0] + 1}: {cells[bad[0]]!r} is not a number"),
-            )
+            message = f"{where}, value {bad[0] + 1}: {cells[bad[0]]!r} is not a number"
+            yield fields, InputError(message)
         else:
             values = np.array([_value(cells[place]) for place in places])
-            if str(name).lower() not in ("total", "sum") or not np.allclose(
-                values, totals, atol=1e-4
-            ):
+            called_total = any(field.lower() in ("total", "sum") for field in fields)
+            if not (called_total and np.allclose(values, totals, atol=1e-4)):
                 totals += values
-                yield name, values
+                yield fields, values
+
+
+def _lacks_values(cells: list[str], length: int, name_columns: int) -> bool:
+    """Whether a row with few numbers is a histogram, and not a title, a header or a footer."""
+    if _MISSING.intersection(cell.lower() for cell in cells[1:]):
+        return True
+    if len(cells) > length / 2 and "" in cells:
+        return any(map(NUMBER.fullmatch, cells)) or (bool(cells[0]) and not any(cells[1:]))
+    return 0 < len(cells) <= name_columns and not _PROSE.fullmatch(cells[0])

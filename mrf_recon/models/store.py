@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import os
 import zipfile
 import zlib
 from functools import cache
@@ -40,6 +41,10 @@ def load_model(path: PathLike | None = None, *, extractor: Extractor | None = No
 
     A model trained with a Python callable needs it again as `extractor` in order to encode images.
     """
+    if not isinstance(path, str | os.PathLike | None):
+        raise InputError(
+            f"a model is a Model or its file, not {type(path).__name__}; a solver goes in config="
+        )
     model = _bundled() if path is None else _read(Path(path))
     if extractor is None:
         return model

@@ -69,7 +69,9 @@ class ReadyGrids:
             yield self._read(self.files[index])[None], pixels[None]
 
     def _read(self, file: Path) -> np.ndarray:
-        (grid,) = read_arrays(file).values()
+        grid = read_arrays(file).get("")
+        if grid is None:
+            raise InputError(f"{file} holds no array of numbers")
         if grid.shape not in (self.geometry.shape, (self.geometry.sites,)):
             raise InputError(
                 f"{file}: shape {grid.shape}, but the recipe's grid is {self.geometry.shape}"

@@ -200,7 +200,6 @@ def _settings(recipe: RecipeLike) -> dict[str, Any]:
         raise unknown("base recipe", base, ready)
     settings = {} if base is None else _settings(base)
     for name, value in changes.items():
-        settings[name] = (
-            {**settings.get(name, {}), **value} if isinstance(value, Mapping) else value
-        )
+        amends = isinstance(value, Mapping) and isinstance(settings.get(name), Mapping)
+        settings[name] = {**settings[name], **value} if amends else value
     return settings

@@ -21,7 +21,7 @@ from mrf_recon.features.counts import check_weighting
 from mrf_recon.features.images import SUFFIXES, to_pillow
 from mrf_recon.features.pyramid import Levels
 from mrf_recon.files import PathLike, check_output, find_files, write_text
-from mrf_recon.formats.histograms import HISTOGRAM_SUFFIXES, read_entries
+from mrf_recon.formats.histograms import HISTOGRAM_SUFFIXES, read_histograms
 from mrf_recon.inference.config import ConfigLike, read_config
 from mrf_recon.models.cohesion import MISMATCH
 from mrf_recon.models.model import Model
@@ -73,7 +73,9 @@ def report(
             if path.suffix.lower() in SUFFIXES:
                 subjects.append((name, path))
             else:
-                entries = read_entries(path, layout.length, index_base=index_base, key=key)
+                entries = read_histograms(
+                    path, model, pyramid=pyramid, index_base=index_base, key=key
+                )
                 subjects += [
                     (name if len(entries) == 1 else f"{name}: {e.name}", e.values) for e in entries
                 ]
