@@ -85,6 +85,7 @@ TEXTS = {
     "named.json": lambda h: json.dumps(
         {f"a{k}": row for k, row in enumerate(h.tolist())} | {"k": 5000}
     ),
+    "noted.jsonl": lambda h: "# run 4\n" + "".join(f"{row},\n" for row in h.tolist()),
     "records.jsonl": lambda h: "\n".join(json.dumps({"id": 1, "hist": row}) for row in h.tolist()),
 }
 

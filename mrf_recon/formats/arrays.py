@@ -102,7 +102,8 @@ def _opencv(path: Path) -> Found:
 def _json(path: Path) -> Found:
     text = read_text(path)
     if path.suffix.lower() == ".jsonl":
-        yield from _walk("", [_json_line(line) for line in text.split("\n") if line.strip()])
+        lines = (line.strip().removesuffix(",") for line in text.split("\n"))
+        yield from _walk("", [_json_line(line) for line in lines if line.startswith(("{", "["))])
     else:
         yield from _walk("", json.loads(text))
 

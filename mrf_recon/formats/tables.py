@@ -18,7 +18,7 @@ _COMMENT = re.compile(r"\s*(%|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet'
 _BRACKETS = re.compile(
     r"^(\s*\w+\s*=)?\s*([\w.]+\()?[\[\s]*\[|\][\]\s,]*(dtype=\w+)?\)?;?\s*$|;?[ \x1a]*$|^ +"
 )
-_PROSE = re.compile(r".* (?!.*\.\w{2,4}$).*")  # several words, and no file suffix
+_NAME = re.compile(r"\S*\w\S*|.*\.\w{2,4}")  # one word, or a file name
 _MISSING = {"na", "n/a", "null", "none", "#n/a"}
 _SEPARATORS = "\t;|,"
 
@@ -176,4 +176,4 @@ def _lacks_values(cells: list[str], length: int, name_columns: int) -> bool:
         return True
     if len(cells) > length / 2 and "" in cells:
         return any(map(NUMBER.fullmatch, cells)) or (bool(cells[0]) and not any(cells[1:]))
-    return 0 < len(cells) <= name_columns and not _PROSE.fullmatch(cells[0])
+    return 0 < len(cells) <= name_columns and bool(_NAME.fullmatch(cells[0]))
