@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from helpers import all_energies, grid_mrf, lp_optimum, optimum, plain_energy, problems, random_mrf
 from hypothesis import given, settings
+from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 
 import mrf_recon
@@ -121,6 +122,13 @@ def test_the_bound_never_exceeds_the_lp_optimum(mrf):
     for _ in range(30):
         state.iterate(0.5)
         assert state.certified_bound() <= limit + 1e-7
+
+
+def test_hybrid_solves_a_problem_without_edges_by_assignment(monkeypatch):
+    monkeypatch.delattr("mrf_recon.inference.hybrid.GraphSearch.advance")
+    costs = np.random.default_rng(0).random((60, 60))
+    solution = solve(MRF(costs, [], [], counts=np.ones(60)), {"polish": False})
+    assert solution.labels.tolist() == linear_sum_assignment(costs)[1].tolist()
 
 
 def test_a_huge_finite_cost_acts_like_a_forbidden_one():

@@ -7,6 +7,7 @@ import numpy as np
 from mrf_recon.inference.graph_search import GraphSearch
 from mrf_recon.inference.grid import detect_grid
 from mrf_recon.inference.grid_search import GridSearch
+from mrf_recon.inference.rounding import assign
 from mrf_recon.inference.run import Options, Run
 from mrf_recon.inference.seeding import message_passing_seeds
 from mrf_recon.settings import require
@@ -32,6 +33,9 @@ def hybrid(run: Run, options: HybridOptions) -> None:
     if shape and size > 2 * _SPRINT_SIZE:
         _sprint(run, shape)
     seeds = message_passing_seeds(run)
+    if not len(run.costs.source):  # without edges, the assignment is the optimum
+        run.offer(assign(run.costs.unary, run.costs.capacity))
+        return
     if run.proven:
         return
     seeds = (seeds if run.initial is None else [run.initial, *seeds])[: size // 2]
