@@ -47,17 +47,18 @@ def scores(cases, model, config, title, radius=np.inf, counts=True):
 def main():
     parser = common.parser(__doc__, paper=True)
     parser.add_argument("--config", default="fast")
+    parser.add_argument("--lambdas", nargs="+", type=float, default=LAMBDAS)
     options = parser.parse_args()
     model, cases = common.load(options)
     figure, (sweep, parts) = pyplot.subplots(1, 2, figsize=(11, 4))
-    rows = {f"{share:g}": {} for share in LAMBDAS}
+    rows = {f"{share:g}": {} for share in options.lambdas}
     for kind, chosen in {"counts": common.paper_model(options, model), "factored": model}.items():
-        for share in LAMBDAS:
+        for share in options.lambdas:
             found = scores(cases, blended(chosen, share), options.config, f"{kind}, λ {share}")
             rows[f"{share:g}"] |= {f"{kind} {name}": value for name, value in found.items()}
-    for column in rows["0"]:
+    for column in next(iter(rows.values())):
         sweep.plot(
-            LAMBDAS,
+            list(map(float, rows)),
             [row[column] for row in rows.values()],
             "o-" if "NC" in column else "o--",
             label=column,
