@@ -28,6 +28,11 @@ CONFIGS = {
 each_solver = pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
 
 
+def exact_marginals(mrf):
+    labellings, energies = all_energies(mrf)
+    return np.tensordot(softmax(-energies), labellings[:, :, None] == np.arange(mrf.n_labels), 1)
+
+
 @each_solver
 @given(problems())
 def test_bound_optimum_and_energy_are_in_order(config, mrf):
@@ -79,11 +84,7 @@ def test_a_long_chain_matches_dynamic_programming(solver):
 @settings(max_examples=25)
 def test_marginals_are_exact_on_trees(scale, mrf):
     mrf = MRF(scale * mrf.unary, mrf.edges, scale * mrf.pairwise, mrf.table_index)
-    labellings, energies = all_energies(mrf)
-    expected = np.tensordot(
-        softmax(-energies), labellings[:, :, None] == np.arange(mrf.n_labels), 1
-    )
-    np.testing.assert_allclose(solve(mrf, "lbp").marginals, expected, atol=1e-3)
+    np.testing.assert_allclose(solve(mrf, "lbp").marginals, exact_marginals(mrf), atol=1e-3)
 
 
 @pytest.mark.parametrize("scaled", [False, True])
@@ -92,11 +93,9 @@ def test_repeated_edges_leave_a_tree_exact(scaled):
     edges, table = [*chain, *((j, i) for i, j in chain[1:]), chain[2]], rng.normal(size=(3, 3))
     pairwise = ScaledTables(table, rng.normal(size=len(edges))) if scaled else table
     mrf = MRF(rng.normal(size=(6, 3)), edges, pairwise)
-    labellings, energies = all_energies(mrf)
-    expected = np.tensordot(softmax(-energies), labellings[:, :, None] == np.arange(3), 1)
     solution = solve(mrf, {"solver": "lbp", "max_iter": 2, "polish": False})
-    assert solution.energy == pytest.approx(energies.min())
-    np.testing.assert_allclose(solution.marginals, expected, atol=1e-3)
+    assert solution.energy == pytest.approx(all_energies(mrf)[1].min())
+    np.testing.assert_allclose(solution.marginals, exact_marginals(mrf), atol=1e-3)
 
 
 def test_marginals_add_up_to_the_counts():

@@ -125,35 +125,35 @@ def _weighted_tables(mrf: MRF) -> _Edges:
         scales = mrf.pairwise.scales[mrf.table_index]
         edges, scales = mrf.edges[scales != 0], scales[scales != 0]
         signs, index = np.unique(np.sign(scales), return_inverse=True)
-        tables, weights = signs[:, None, None] * mrf.pairwise.base, np.abs(scales)
-    else:
-        used, index = np.unique(mrf.table_index, return_inverse=True)
-        edges, weights = mrf.edges, np.ones(len(mrf.edges))
-        tables = mrf.pairwise[used].astype(np.float64, copy=False)
-    given = edges, tables, index, weights
-    pairs, pair_of = np.unique(edges.min(1) * mrf.n_sites + edges.max(1), return_inverse=True)
-    # A QAP is quickest with its one table, so it is merged only if it may be a forest.
-    scaled = isinstance(mrf.pairwise, ScaledTables)
-    if len(pairs) == len(edges) or (scaled and len(pairs) >= mrf.n_sites):
-        return given
-    return _merged(given, np.stack(np.divmod(pairs, mrf.n_sites), axis=1), pair_of)
+        given = edges, signs[:, None, None] * mrf.pairwise.base, index, np.abs(scales)
+        # A QAP is quickest with its one table, so it is merged only if it may be a forest.
+        return _merged(given, mrf.n_sites, most_pairs=mrf.n_sites - 1) or given
+    edges, weights = mrf.edges, np.ones(len(mrf.edges))
+    given = edges, mrf.pairwise, mrf.table_index, weights
+    if merged := _merged(given, mrf.n_sites, most_pairs=len(edges)):
+        return merged
+    used, index = np.unique(mrf.table_index, return_inverse=True)
+    return edges, mrf.pairwise[used].astype(np.float64, copy=False), index, weights
 
 
-def _merged(given: _Edges, pairs: np.ndarray, pair_of: np.ndarray) -> _Edges:
+def _merged(given: _Edges, n_sites: int, most_pairs: int) -> _Edges | None:
     """Sum repeated edges, which message passing would take for loops, if that takes little room."""
     edges, tables, index, weights = given
+    pairs, pair_of = np.unique(edges.min(1) * n_sites + edges.max(1), return_inverse=True)
+    if len(pairs) == len(edges) or len(pairs) > most_pairs:
+        return None
     terms: list[list[tuple[int, bool, float]]] = [[] for _ in pairs]
     for pair, (i, j), table, weight in zip(pair_of, edges, index, weights, strict=True):
         terms[pair].append((table, i > j, weight))
     sums: dict[tuple[tuple[int, bool, float], ...], int] = {}
     sum_of = np.array([sums.setdefault(tuple(sorted(parts)), len(sums)) for parts in terms])
-    if len(sums) > len(tables) and len(sums) * tables[0].size > _MERGED_ENTRIES:
-        return given
+    if len(sums) > len(np.unique(index)) and len(sums) * tables[0].size > _MERGED_ENTRIES:
+        return None
     merged = np.zeros((len(sums), *tables.shape[1:]))
     for total, parts in zip(merged, sums, strict=True):
         for table, flipped, weight in parts:
             total += weight * (tables[table].T if flipped else tables[table])
-    return pairs, merged, sum_of, np.ones(len(pairs))
+    return np.stack(np.divmod(pairs, n_sites), axis=1), merged, sum_of, np.ones(len(pairs))
 
 
 def _shift_to_zero(costs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -19,14 +19,15 @@ class Muon(torch.optim.Optimizer):
 
     def __init__(self, matrices: Iterable[torch.Tensor], rate: float, decay: float) -> None:
         super().__init__(matrices, {"lr": rate, "decay": decay})
+        for matrix in self.param_groups[0]["params"]:
+            self.state[matrix]["average"] = torch.zeros_like(matrix)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         """Update every matrix from its gradient."""
         for group in self.param_groups:
             for matrix in group["params"]:
-                average = self.state[matrix].setdefault("average", torch.zeros_like(matrix))
-                average.lerp_(matrix.grad, 1 - _MOMENTUM)
+                average = self.state[matrix]["average"].lerp_(matrix.grad, 1 - _MOMENTUM)
                 update = _orthogonal(matrix.grad.lerp(average, _MOMENTUM))
                 size = _ADAMW_RMS * max(matrix.shape) ** 0.5
                 matrix.mul_(1 - group["lr"] * group["decay"]).sub_(update, alpha=group["lr"] * size)
