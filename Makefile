@@ -26,8 +26,8 @@ $(BIN)/python:
 	touch $@
 
 # numba's cache does not notice a change to a helper in another file.
-.venv/kernels.done: $(wildcard mrf_recon/inference/*.py) | $(BIN)/python
-	rm -rf mrf_recon/inference/__pycache__
+.venv/kernels.done: $(shell find mrf_recon/inference -name '*.py') | $(BIN)/python
+	find mrf_recon/inference -name '*.nb[ic]' -delete
 	touch $@
 
 # The tests run against one known release of PyTorch.

@@ -58,7 +58,7 @@ def check_learners(photos: int = 2, passes: int = 2) -> None:
 
     print(f"terms: {', '.join(crf.terms)}; the score is the share of sites with the right word")
     show("before (zero weights)", np.zeros(len(crf.terms)))
-    show("bundled model", np.array([getattr(model.weights, term) for term in crf.terms]))
+    show("bundled model", np.array([model.weights[term] for term in crf.terms]))
     for learner in (
         SubgradientSSVM(crf, max_iter=passes),
         FrankWolfeSSVM(crf, max_iter=passes, random_state=0),

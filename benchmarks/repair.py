@@ -10,12 +10,12 @@ import mrf_recon
 from mrf_recon.evaluation.samples import named_images
 from mrf_recon.evaluation.scoring import format_table, load_cases, mean_scores
 from mrf_recon.inference.costs import Costs
-from mrf_recon.inference.field import build_graph, new_state, total
-from mrf_recon.inference.proposals import propose
-from mrf_recon.inference.refill import refill
-from mrf_recon.inference.regions import anneal_marked
+from mrf_recon.inference.hybrid.breeding import anneal_marked
+from mrf_recon.inference.hybrid.proposals import propose
+from mrf_recon.inference.hybrid.refill import refill
+from mrf_recon.inference.hybrid.scratch import new_scratch
+from mrf_recon.inference.kernels.field import build_graph, new_state, total
 from mrf_recon.inference.rounding import assign
-from mrf_recon.inference.workshop import new_workshop
 
 
 def assignment(run, options):
@@ -64,28 +64,28 @@ def main():
             mrf_recon.solve(problem, {"max_iter": 2, "population": 2}, seed=k).labels
             for k in (0, 1)
         )
-        parent, shop, father = (
+        parent, work, father = (
             new_state(graph, 0, mother),
-            new_workshop(graph, case.words.shape),
+            new_scratch(graph, case.words.shape),
             father.astype(np.uint32),
         )
         for k in range(options.children):
-            propose(graph, parent, shop, father, False)
-            target = shop.target.astype(np.int64)
+            propose(graph, parent, work, father, False)
+            target = work.target.astype(np.int64)
             if target.max() < problem.n_labels:
                 continue
             holes, hole, free = hole_problem(problem, target)
             for name in ("greedy", *solvers):
                 child, started = new_state(graph, k, target), time.perf_counter()
                 if name == "greedy":
-                    refill(graph, child, shop, parent.labels, father)
+                    refill(graph, child, work, parent.labels, father)
                     seconds = time.perf_counter() - started
                 else:
                     labels, found = target.copy(), mrf_recon.solve(holes, solvers[name], threads=1)
                     labels[hole], seconds = free[found.labels], found.seconds
                     child = new_state(graph, k, labels)
-                shop.marked[:] = child.labels != parent.labels
-                anneal_marked(graph, child, shop, 1.1, 0.0, 8)
+                work.marked[:] = child.labels != parent.labels
+                anneal_marked(graph, child, work, 1.1, 0.0, 8)
                 results[name].append(
                     {
                         "energy above the parent": problem.energy(child.labels)

@@ -15,10 +15,10 @@ from mrf_recon.features.descriptors import Descriptor
 from mrf_recon.features.geometry import Geometry, half_offsets, offset_pairs
 from mrf_recon.features.images import load_grey, resize
 from mrf_recon.features.vocabulary import nearest_words
-from mrf_recon.inference import field, products
 from mrf_recon.inference.costs import Costs
-from mrf_recon.inference.jit import clock
-from mrf_recon.inference.trws import Reweighting
+from mrf_recon.inference.kernels import field, products
+from mrf_recon.inference.kernels.jit import clock
+from mrf_recon.inference.message_passing.trws import Reweighting
 
 
 @numba.njit(fastmath=True)
@@ -112,7 +112,9 @@ def effort(model, problems):
     )
     fast = best_seconds(lambda: mrf_recon.solve(problems[0], "fast"), 2)
     decoder = best_seconds(
-        lambda: model.render(model.priors.grids[0].reshape(model.geometry.shape))
+        lambda: model.render(
+            model.terms["retrieved_location"].grids[0].reshape(model.geometry.shape)
+        )
     )
     print(
         f"hybrid: {every:.2f} s, {one / every:.2f}× faster than on one thread; 'fast': {fast:.2f} s"
@@ -123,7 +125,7 @@ def effort(model, problems):
 def first_call(model, problems):
     script = (
         f"import mrf_recon as m; m.reconstruct(m.encode({str(sample_photos()[0])!r}));"
-        "from mrf_recon.inference.jit import clock; print(clock.seconds)"
+        "from mrf_recon.inference.kernels.jit import clock; print(clock.seconds)"
     )
     with tempfile.TemporaryDirectory() as cache:
         for name in ("first", "second"):
@@ -152,13 +154,13 @@ def solve_side(model, side):
     geometry = Geometry(size, size, model.geometry.window, model.geometry.step)
     descriptors = Descriptor("opencv", geometry)(resize(load_grey(sample_photos()[0]), size, size))
     words, counts = np.unique(nearest_words(descriptors, model.vocabulary), return_counts=True)
-    pairs = [offset_pairs(geometry.shape, d) for d in half_offsets(model.potentials.radius)]
+    pairs = [offset_pairs(geometry.shape, d) for d in half_offsets(model.terms["adjacency"].radius)]
     index = np.repeat(np.arange(len(pairs)), [len(p) for p in pairs])
     started = clock.now()
     mrf = mrf_recon.MRF(
         np.zeros((side**2, len(words))),
         np.concatenate(pairs),
-        model.potentials.tables(words),
+        model.terms["adjacency"].pairwise(words),
         index,
         counts,
     )

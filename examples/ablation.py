@@ -1,7 +1,5 @@
 """The λ sweep, and what each part of the energy is worth."""
 
-import dataclasses
-
 import common
 import numpy as np
 from matplotlib import pyplot
@@ -16,7 +14,7 @@ LAMBDAS = (0.0, 0.3, 0.5, 0.7, 0.8, 0.9, 1.0)
 
 def blended(model, share):
     """Adjacency weighted by λ, and the model's own mix of location terms by 1 − λ."""
-    weights = dataclasses.asdict(model.weights)
+    weights = dict(model.weights)
     del weights["adjacency"]
     largest = max(weights.values()) or 1
     return model.with_weights(
@@ -26,7 +24,7 @@ def blended(model, share):
 
 def scores(cases, model, config, title, radius=np.inf, counts=True):
     """Mean DC and NC, keeping only the edges within `radius`, with or without the counts."""
-    reach = np.abs(half_offsets(model.potentials.radius)).max(axis=1)
+    reach = np.abs(half_offsets(model.terms["adjacency"].radius)).max(axis=1)
 
     def attempt(case):
         full = model.problem(model.pyramid().histogram(case.words))
@@ -39,7 +37,7 @@ def scores(cases, model, config, title, radius=np.inf, counts=True):
             full.counts if counts else None,
         )
         labels = mrf_recon.solve(problem, config if counts else "lbp", threads=1).labels
-        return grid_scores(np.unique(case.words)[labels].reshape(case.words.shape), case.words)
+        return grid_scores(full.grid(labels), case.words)
 
     return mean_scores(common.each(attempt, cases, title))
 
@@ -75,9 +73,9 @@ def main():
         "corpus prior only": (alone.with_weights(corpus_location=1.0), {}),
         "no counts": (model, {"counts": False}),
     }
-    if len(model.priors.grids):
+    if "retrieved_location" in model.terms:
         variants["retrieved prior only"] = (alone.with_weights(retrieved_location=1.0), {})
-    for radius in range(1, model.potentials.radius):
+    for radius in range(1, model.terms["adjacency"].radius):
         variants[f"{(2 * radius + 1) ** 2 - 1} neighbours"] = (model, {"radius": radius})
     rows = {
         name: scores(cases, chosen, options.config, name, **change)

@@ -1,7 +1,6 @@
 """What the experiments share: options, the paper's model, and saving a table and a plot."""
 
 import argparse
-import dataclasses
 from pathlib import Path
 
 import joblib
@@ -9,11 +8,11 @@ import matplotlib
 from tqdm import tqdm
 
 import mrf_recon
+from mrf_recon._utils.files import atomic_write, write_text
 from mrf_recon.cli.options import positive
 from mrf_recon.evaluation.samples import named_images
 from mrf_recon.evaluation.scoring import format_table, load_cases, mean_scores, score_case
-from mrf_recon.files import atomic_write, write_text
-from mrf_recon.models.potentials import CountPotentials
+from mrf_recon.models.terms.adjacency import CountAdjacency
 from mrf_recon.training.counting import count_pairs
 from mrf_recon.training.recipe import read_recipe
 
@@ -50,14 +49,15 @@ def paper_model(options, model):
         if paper.vocabulary.tobytes() != model.vocabulary.tobytes():
             raise mrf_recon.InputError("the two models must share one vocabulary")
         return paper
-    if not len(model.priors.grids):
+    if "retrieved_location" not in model.terms:
         raise mrf_recon.InputError("this model stores no word grids, so give --paper-model")
-    grids = model.priors.grids.reshape(-1, *model.geometry.shape)
-    counts = CountPotentials(**count_pairs(grids, model.n_words, model.potentials.radius, False))
-    weights, renderers = read_recipe("paper").weights, {"hoggles": model.renderers["hoggles"]}
-    return dataclasses.replace(
-        model, potentials=counts, weights=weights, renderers=renderers, info={}
+    grids = model.terms["retrieved_location"].grids.reshape(-1, *model.geometry.shape)
+    counts = CountAdjacency(
+        **count_pairs(grids, model.n_words, model.terms["adjacency"].radius, False)
     )
+    terms = {"adjacency": counts, "retrieved_location": model.terms["retrieved_location"]}
+    weights = {name: getattr(read_recipe("paper").weights, name) for name in terms}
+    return mrf_recon.Model(model.features, terms, weights, {"hoggles": model.renderers["hoggles"]})
 
 
 def each(function, cases, title):

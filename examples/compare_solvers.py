@@ -7,7 +7,7 @@ from matplotlib import pyplot
 import mrf_recon
 from mrf_recon.evaluation.metrics import grid_scores
 from mrf_recon.evaluation.scoring import mean_scores
-from mrf_recon.inference.config import read_config
+from mrf_recon.inference.registry import read_config
 
 SOLVERS = ("lbp", "max_product", "trws", "hill_climb", "anneal", "genetic", "hybrid")
 
@@ -35,9 +35,8 @@ def main():
             problem = model.problem(model.pyramid().histogram(case.words))
             raw = mrf_recon.solve(problem, config, threads=1)
             polished = mrf_recon.solve(problem, "polish_only", initial=raw.labels)
-            true = np.unique(case.words, return_inverse=True)[1].reshape(case.words.shape)
             before, after = (
-                grid_scores(s.labels.reshape(true.shape), true) for s in (raw, polished)
+                grid_scores(problem.grid(s.labels), case.words) for s in (raw, polished)
             )
             return raw, {
                 "raw energy": raw.energy, "raw NC": before["NC"],

@@ -26,13 +26,15 @@ class WholeImageBaselines:
                 (c.words, c.original.astype(np.float32))
                 for c in load_cases(model, named_images(folder))
             ]
-        elif not len(model.priors.grids):
+        elif "retrieved_location" not in model.terms:
             raise mrf_recon.InputError("this model stores no word grids, so give --corpus")
         else:
             print(
                 "No --corpus: renderings of 500 of the model's stored word grids stand in for it."
             )
-            grids = np.random.default_rng(0).permutation(model.priors.grids)[:500]
+            grids = np.random.default_rng(0).permutation(model.terms["retrieved_location"].grids)[
+                :500
+            ]
             pairs = [(g, model.render(g.reshape(model.geometry.shape))) for g in grids]
         self.hists = np.array([model.pyramid().histogram(words) for words, _ in pairs], np.float32)
         self.pictures = np.array([picture for _, picture in pairs])

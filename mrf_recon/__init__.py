@@ -7,33 +7,60 @@
 
 from typing import TYPE_CHECKING, Any
 
+from mrf_recon.api import VocabularyWarning, encode, reconstruct
+from mrf_recon.applications.agreement import agreement
+from mrf_recon.applications.classifier import visualize_classifier
+from mrf_recon.applications.morph import morph
+from mrf_recon.applications.report import report
 from mrf_recon.batch import BatchItem, reconstruct_many
 from mrf_recon.errors import InfeasibleError, InputError
-from mrf_recon.formats.histograms import read_histograms
-from mrf_recon.formats.problems import read_mrf
-from mrf_recon.formats.uai import write_uai
-from mrf_recon.inference.config import register_solver
+from mrf_recon.features.bag import Bag
+from mrf_recon.formats.histograms.read import read_histograms
+from mrf_recon.formats.problems.read import read_mrf
+from mrf_recon.formats.problems.uai import write_uai
 from mrf_recon.inference.mrf import MRF, ScaledTables
+from mrf_recon.inference.registry import register_solver
 from mrf_recon.inference.run import Options, Run
 from mrf_recon.inference.solution import Interrupted, Solution
 from mrf_recon.inference.solve import solve
-from mrf_recon.models.model import Model
-from mrf_recon.models.store import load_model
-from mrf_recon.pipeline import VocabularyWarning, encode, reconstruct
+from mrf_recon.models.model import Model, load_model
+from mrf_recon.models.parts import register_part
+from mrf_recon.models.problem import Problem
 from mrf_recon.result import Reconstruction
-from mrf_recon.uses.agreement import agreement
-from mrf_recon.uses.classifier import visualize_classifier
-from mrf_recon.uses.morph import morph
-from mrf_recon.uses.report import report
 
 if TYPE_CHECKING:
     from mrf_recon.training.pipeline import train
 
 __all__ = [
-    "MRF", "BatchItem", "InfeasibleError", "InputError", "Interrupted", "Model", "Options",
-    "Reconstruction", "Run", "ScaledTables", "Solution", "VocabularyWarning", "agreement", "encode",
-    "load_model", "morph", "read_histograms", "read_mrf", "reconstruct", "reconstruct_many",
-    "register_solver", "report", "solve", "train", "visualize_classifier", "write_uai",
+    "MRF",
+    "Bag",
+    "BatchItem",
+    "InfeasibleError",
+    "InputError",
+    "Interrupted",
+    "Model",
+    "Options",
+    "Problem",
+    "Reconstruction",
+    "Run",
+    "ScaledTables",
+    "Solution",
+    "VocabularyWarning",
+    "agreement",
+    "encode",
+    "load_model",
+    "morph",
+    "read_histograms",
+    "read_mrf",
+    "reconstruct",
+    "reconstruct_many",
+    "register_part",
+    "register_solver",
+    "report",
+    "solve",
+    "train",
+    "visualize_classifier",
+    "write_uai",
 ]  # fmt: skip
 
 

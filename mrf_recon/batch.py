@@ -15,19 +15,19 @@ from PIL import Image, PngImagePlugin
 from scipy import sparse
 from tqdm import tqdm
 
+from mrf_recon._utils.files import PathLike, atomic_write, check_output, remove_partial_files
+from mrf_recon._utils.parallel import Workers
+from mrf_recon._utils.validation import check_seed
+from mrf_recon.api import rebuild
 from mrf_recon.errors import InputError
+from mrf_recon.features.bag import Bag
 from mrf_recon.features.counts import check_weighting
 from mrf_recon.features.images import to_pillow
 from mrf_recon.features.pyramid import Levels, Pyramid
-from mrf_recon.files import PathLike, atomic_write, check_output, remove_partial_files
-from mrf_recon.formats.histograms import Entry
-from mrf_recon.inference.config import SOLVERS, ConfigLike, Solver, read_config
+from mrf_recon.formats.histograms.read import Entry
+from mrf_recon.inference.registry import SOLVERS, ConfigLike, Solver, read_config
 from mrf_recon.inference.solution import Solution, TracePoint
-from mrf_recon.inference.solve import check_seed
-from mrf_recon.models.model import Model
-from mrf_recon.models.store import ModelLike, as_model, model_digest
-from mrf_recon.parallel import Workers
-from mrf_recon.pipeline import rebuild
+from mrf_recon.models.model import Model, ModelLike, as_model
 from mrf_recon.result import Reconstruction
 
 _NOTE = "mrf_recon"  # the PNG text chunk that describes a result
@@ -101,7 +101,7 @@ def reconstruct_many(
     if folder is not None:
         check_output(folder / "result.png")
         remove_partial_files(folder)
-        described = repr((model_digest(model), settings, job.renderer, int(seed), layout.levels))
+        described = repr((model.digest(), settings, job.renderer, int(seed), layout.levels))
         identity = hashlib.sha256(described.encode()).hexdigest()
 
     items: list[BatchItem] = []
@@ -148,8 +148,7 @@ def _work(
             key,
             rebuild(
                 job.model,
-                counts.toarray(),
-                job.layout.finest,
+                Bag(counts.toarray(), job.model.geometry, job.layout.finest),
                 job.renderer,
                 config=job.config,
                 seed=job.seed,

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mrf_recon._utils.files import PathLike
 from mrf_recon.features.images import save_picture, to_pillow
-from mrf_recon.files import PathLike
 from mrf_recon.inference.solution import Solution
 
 

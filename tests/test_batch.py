@@ -10,7 +10,6 @@ from helpers import BRIEF, TINY_RECIPE
 from scipy import sparse
 
 import mrf_recon
-from mrf_recon.models.store import model_digest
 
 
 def many(hists, output=None, **options):
@@ -108,7 +107,7 @@ def test_a_cluster_gives_the_same_pictures_from_one_model_a_worker(hists, tmp_pa
             for item in many(hists, config="note_the_job", scheduler=scheduler, n_jobs=-1)
         }
     finally:
-        del mrf_recon.inference.config.SOLVERS["note_the_job"]
+        del mrf_recon.inference.registry.SOLVERS["note_the_job"]
     with Client(scheduler) as client:
         workers = set(client.run(lambda: str(__import__("os").getpid())).values())
     assert len(seen) == len({copy.split()[0] for copy in seen} & workers)
@@ -124,4 +123,4 @@ def test_a_cluster_trains_the_same_model(corpus, scheduler):
         mrf_recon.train(corpus, None, recipe, scheduler=s, progress=False)
         for s in (None, scheduler)
     )
-    assert model_digest(here) == model_digest(there)
+    assert here.digest() == there.digest()

@@ -10,7 +10,7 @@ import pytest
 from helpers import TINY_RECIPE
 
 import mrf_recon
-from mrf_recon.inference.config import SOLVERS
+from mrf_recon.inference.registry import SOLVERS
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 

@@ -7,7 +7,8 @@ from scipy.spatial.distance import cdist
 from skimage.feature import hog
 
 import mrf_recon
-from mrf_recon import InputError, limits
+from mrf_recon import InputError
+from mrf_recon._utils import limits
 from mrf_recon.features.descriptors import Descriptor
 from mrf_recon.features.geometry import Geometry
 from mrf_recon.features.images import find_images, load_grey

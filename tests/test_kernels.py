@@ -10,15 +10,15 @@ from scipy.special import logsumexp
 from mrf_recon import MRF
 from mrf_recon.inference import rounding
 from mrf_recon.inference.costs import Costs
-from mrf_recon.inference.field import build_graph, new_state, set_labels, total
-from mrf_recon.inference.fusion import fuse
-from mrf_recon.inference.grid import detect_grid
-from mrf_recon.inference.lbp import Propagation
-from mrf_recon.inference.regions import breed
-from mrf_recon.inference.sweeps import heat_bath
-from mrf_recon.inference.tabu import climb, new_memory
-from mrf_recon.inference.trws import Reweighting
-from mrf_recon.inference.workshop import new_workshop
+from mrf_recon.inference.hybrid.breeding import breed
+from mrf_recon.inference.hybrid.fusion import fuse
+from mrf_recon.inference.hybrid.scratch import new_scratch
+from mrf_recon.inference.kernels.field import build_graph, new_state, set_labels, total
+from mrf_recon.inference.kernels.sweeps import heat_bath
+from mrf_recon.inference.kernels.tabu import climb, new_memory
+from mrf_recon.inference.lattice import detect_grid
+from mrf_recon.inference.message_passing.lbp import Propagation
+from mrf_recon.inference.message_passing.trws import Reweighting
 
 
 def arc_table(costs, h):
@@ -158,7 +158,7 @@ def test_region_moves_keep_the_counts_and_the_field(seed, rows, cols, size):
     graph = build_graph(costs, coarse=True)
     parent, child = new_state(graph, seed, some_labels(costs, 0)), new_state(graph, seed)
     donors = np.array([some_labels(costs, k) for k in (1, 2)], np.uint32)
-    energy = breed(graph, parent, child, new_workshop(graph, (rows, cols)), donors, 30, True, 0.5)
+    energy = breed(graph, parent, child, new_scratch(graph, (rows, cols)), donors, 30, True, 0.5)
     assert mrf.meets_counts(parent.labels)
     fresh = new_state(graph, 0, parent.labels)
     np.testing.assert_allclose(parent.field, fresh.field, atol=1e-9)

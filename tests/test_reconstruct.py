@@ -14,6 +14,7 @@ from mrf_recon import InputError
 from mrf_recon.evaluation import metrics
 from mrf_recon.evaluation.scoring import load_cases, mean_scores, score_case
 from mrf_recon.models import store
+from mrf_recon.models.model import BUNDLED
 
 
 def test_the_bundled_model_recovers_the_sample_photos(model, photos):
@@ -26,7 +27,7 @@ def test_the_bundled_model_recovers_the_sample_photos(model, photos):
             np.mean([metrics.xcorr(model.render(c.words, renderer), c.original) for c in cases])
             > floor
         )
-    assert store.BUNDLED.stat().st_size <= 20e6
+    assert BUNDLED.stat().st_size <= 20e6
 
 
 @pytest.mark.parametrize("solver", ["hybrid", "lbp", "trws", "hill_climb", "anneal", "genetic"])
@@ -103,9 +104,9 @@ print("torch" in sys.modules)
 def test_a_saved_model_opens_whole(model, tmp_path):
     model.with_weights(adjacency=0.3).save(tmp_path / "copy")
     copy = mrf_recon.load_model(tmp_path / "copy")
-    assert copy.weights.adjacency == 0.3
-    restored = copy.with_weights(adjacency=model.weights.adjacency)
-    assert store.model_digest(restored) == store.model_digest(model)
+    assert copy.weights["adjacency"] == 0.3
+    restored = copy.with_weights(adjacency=model.weights["adjacency"])
+    assert restored.digest() == model.digest()
 
 
 def test_a_config_in_the_models_place_is_explained(hist):
@@ -114,13 +115,13 @@ def test_a_config_in_the_models_place_is_explained(hist):
 
 
 def test_bad_model_files_name_their_cause(tmp_path):
-    arrays = dict(np.load(store.BUNDLED))
+    arrays = dict(np.load(BUNDLED))
     header = json.loads(arrays["header"].tobytes()) | {"version": store.VERSION + 1}
     np.savez(tmp_path / "newer.npz", header=np.frombuffer(json.dumps(header).encode(), np.uint8))
     np.savez(tmp_path / "other.npz", x=np.ones(3))
     np.savez(tmp_path / "shape.npz", **arrays | {"vocabulary": arrays["vocabulary"][:9]})
     np.savez(tmp_path / "pickle.npz", **arrays | {"vocabulary": np.array([{}])})
-    (tmp_path / "cut.npz").write_bytes(store.BUNDLED.read_bytes()[:100_000])
+    (tmp_path / "cut.npz").write_bytes(BUNDLED.read_bytes()[:100_000])
     messages = {
         "newer": "upgrade",
         "other": "not an mrf_recon",

@@ -10,11 +10,11 @@ from scipy.special import softmax
 
 import mrf_recon
 from mrf_recon import MRF, InfeasibleError, InputError, ScaledTables, solve
-from mrf_recon.files import presets
-from mrf_recon.inference.config import SOLVERS, read_config
+from mrf_recon._utils.files import presets
 from mrf_recon.inference.costs import Costs
-from mrf_recon.inference.jit import clock
-from mrf_recon.inference.trws import Reweighting
+from mrf_recon.inference.kernels.jit import clock
+from mrf_recon.inference.message_passing.trws import Reweighting
+from mrf_recon.inference.registry import SOLVERS, read_config
 
 CONFIGS = {
     "lbp": {"solver": "lbp", "max_iter": 15},
@@ -124,7 +124,7 @@ def test_the_bound_never_exceeds_the_lp_optimum(mrf):
 
 
 def test_hybrid_solves_a_problem_without_edges_by_assignment(monkeypatch):
-    monkeypatch.delattr("mrf_recon.inference.hybrid.GraphSearch.advance")
+    monkeypatch.delattr("mrf_recon.inference.hybrid.solver.TabuPopulation.advance")
     costs = np.random.default_rng(0).random((60, 60))
     solution = solve(MRF(costs, [], [], counts=np.ones(60)), {"polish": False})
     assert solution.labels.tolist() == linear_sum_assignment(costs)[1].tolist()

@@ -8,21 +8,21 @@ from scipy.special import log_softmax
 
 import mrf_recon
 from mrf_recon import InputError
+from mrf_recon._utils.files import presets
 from mrf_recon.evaluation.metrics import xcorr
 from mrf_recon.features.descriptors import VLFEAT_ORDER, Descriptor
 from mrf_recon.features.geometry import Geometry, half_offsets, offset_pairs
 from mrf_recon.features.images import find_images
-from mrf_recon.files import presets
-from mrf_recon.models.location import LocationPriors
-from mrf_recon.models.placer import Placer
-from mrf_recon.models.potentials import CountPotentials
-from mrf_recon.models.store import model_digest
+from mrf_recon.models.terms.adjacency import CountAdjacency
+from mrf_recon.models.terms.location import CorpusLocation, RetrievedLocation
+from mrf_recon.models.terms.placer import Placer
 from mrf_recon.rendering.decoder import Decoder
-from mrf_recon.training import decoder, factored, pipeline, placer
+from mrf_recon.training import pipeline
 from mrf_recon.training.counting import count_locations, count_pairs
-from mrf_recon.training.descent import descend
-from mrf_recon.training.fit import fit_vocabulary
-from mrf_recon.training.muon import Muon
+from mrf_recon.training.data.vocabulary_check import fit_vocabulary
+from mrf_recon.training.networks import decoder, factored, placer
+from mrf_recon.training.networks.descent import descend
+from mrf_recon.training.networks.muon import Muon
 from mrf_recon.training.recipe import Schedule, read_recipe
 
 PLAIN = {"potentials": "counts", "placer": {"max_steps": 0}, "decoder": {"max_steps": 0}}
@@ -49,7 +49,7 @@ def test_from_a_folder_to_a_picture(change, shape, corpus, tmp_path):
     trained = train(corpus, tmp_path / "model.npz", change)
     assert [path.name for path in tmp_path.iterdir()] == ["model.npz"]
     model, image = mrf_recon.load_model(tmp_path / "model.npz"), corpus / "camera" / "0.png"
-    assert model_digest(model) == model_digest(trained)
+    assert model.digest() == trained.digest()
     hist, truth = mrf_recon.encode(image, model), model.words(image)
     for renderer in model.renderers:
         result = mrf_recon.reconstruct(hist, model, BRIEF, renderer)
@@ -58,7 +58,7 @@ def test_from_a_folder_to_a_picture(change, shape, corpus, tmp_path):
     photos = find_images(corpus)[::4]
     drawn = [xcorr(model.render(model.words(p), "hoggles"), model.prepare(p)) for p in photos]
     # HOG's orientations are unsigned, so it can't tell which side of an edge is the bright one.
-    assert np.mean(drawn) > (0.1 if model.descriptor.convention == "hog" else 0.3)
+    assert np.mean(drawn) > (0.1 if model.features.descriptor.convention == "hog" else 0.3)
     problem, labels = model.problem(hist), np.unique(truth.ravel(), return_inverse=True)[1]
     chance = [problem.energy(np.random.default_rng(k).permutation(labels)) for k in range(20)]
     assert problem.energy(labels) < min(chance)
@@ -67,10 +67,12 @@ def test_from_a_folder_to_a_picture(change, shape, corpus, tmp_path):
 def test_a_model_stores_its_training_images_only_on_request(corpus):
     assert [read_recipe(name).retrievable for name in (None, "quick", "hog")] == [0, 0, 0]
     private = train(corpus, change=PLAIN)
-    assert not private.priors.grids.size
+    assert "retrieved_location" not in private.terms
     with pytest.raises(InputError, match="stores no images"):
         private.with_weights(retrieved_location=1)
-    assert len(train(corpus, change=PLAIN | {"retrievable": 7}).priors.grids) == 7
+    assert (
+        len(train(corpus, change=PLAIN | {"retrievable": 7}).terms["retrieved_location"].grids) == 7
+    )
 
 
 def test_an_unreadable_file_is_named_and_skipped(corpus, tmp_path, caplog):
@@ -95,7 +97,7 @@ def test_an_interrupted_training_resumes(corpus, tmp_path, monkeypatch):
         (factored, "fit_factored"),
     ]:
         monkeypatch.setattr(module, name, None)
-    assert model_digest(train(corpus, tmp_path / "model.npz")) == model_digest(whole)
+    assert train(corpus, tmp_path / "model.npz").digest() == whole.digest()
 
 
 def test_stages_of_other_images_are_not_reused(corpus, tmp_path):
@@ -183,24 +185,28 @@ def test_count_potentials_follow_the_papers_definition():
             counts[(*np.subtract(q, p), other[p], other[q])] += 1
     costs = -np.log(counts / counts.sum(axis=-1, keepdims=True))
     expected = sum(costs[(*np.subtract(q, p), grid[p], grid[q])] for p, q in pairs) / 8
-    tables = CountPotentials(**count_pairs(grids, 5, 1, True)).tables(np.array([0, 2, 4]))
+    tables = CountAdjacency(**count_pairs(grids, 5, 1, True)).pairwise(np.array([0, 2, 4]))
     ends = [grid.ravel()[offset_pairs((3, 4), d)] // 2 for d in half_offsets(1)]
     assert sum(
         t[e[:, 0], e[:, 1]].sum() for t, e in zip(tables, ends, strict=True)
     ) == pytest.approx(expected)
 
 
+def bag_of(hist):
+    return mrf_recon.Bag(hist[None], Geometry(), np.zeros(169, int))
+
+
 def test_location_priors_follow_the_papers_definition():
     grids = np.random.default_rng(0).integers(9, size=(300, 1, 2, 3)).astype(np.uint8)
-    priors, flat = LocationPriors(**count_locations(grids, 9, 1000)), grids.reshape(300, 6)
+    located, flat = count_locations(grids, 9, 1000), grids.reshape(300, 6)
     hists = np.array([np.bincount(grid, minlength=9) for grid in flat])
     nearest, words = (
         np.argsort(np.abs(hists - hists[0]).sum(1), kind="stable")[:100],
         np.unique(flat[0]),
     )
     for costs, chosen in [
-        (priors.corpus_costs(words), flat),
-        (priors.retrieved_costs(hists[0]), flat[nearest]),
+        (CorpusLocation(located["counts"]).unary(bag_of(hists[0])), flat),
+        (RetrievedLocation(located["grids"]).unary(bag_of(hists[0])), flat[nearest]),
     ]:
         counts = 1 + (chosen[:, :, None] == words).sum(axis=0)
         np.testing.assert_allclose(costs, -np.log(counts / counts.sum(axis=0)))
@@ -245,7 +251,7 @@ def test_the_numpy_decoder_equals_the_trained_one(geometry, model):
 def test_the_numpy_placer_equals_the_trained_one(model):
     network, bag = jiggled(placer.Network(model.vocabulary[:9], 20, 8, 2)), np.arange(20) % 7
     expected = -log_softmax(network(torch.from_numpy(bag[None]), torch.zeros(1))[0].numpy(), axis=1)
-    costs = Placer(**network.export()).costs(np.bincount(bag, minlength=9))
+    costs = Placer(**network.export()).unary(bag_of(np.bincount(bag, minlength=9)))
     np.testing.assert_allclose(costs.T[bag], expected, atol=1e-3)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mrf_recon import limits
+from mrf_recon._utils import limits
 from mrf_recon.errors import InputError, import_extra
 from mrf_recon.inference.factors import Factor, merged_factors, mrf_of_factors, refuse_counts
 from mrf_recon.inference.mrf import MRF

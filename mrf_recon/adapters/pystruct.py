@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrf_recon.errors import InputError
-from mrf_recon.inference.config import ConfigLike, read_config
 from mrf_recon.inference.mrf import MRF
+from mrf_recon.inference.registry import ConfigLike, read_config
 from mrf_recon.inference.solve import solve
-from mrf_recon.models.model import Model
-from mrf_recon.models.store import ModelLike, as_model
+from mrf_recon.models.model import Model, ModelLike, as_model
 
 # Our nearest solver to each of pystruct's methods.
 _METHODS: dict[str, dict[str, Any]] = {
@@ -22,13 +21,8 @@ _METHODS: dict[str, dict[str, Any]] = {
     "ogm": {"solver": "hybrid"},
     "unary": {"solver": "trws"},
 }
-_TERMS = (
-    "adjacency",
-    "fitted_location",
-    "corpus_location",
-    "retrieved_location",
-    "predicted_location",
-)
+# The order of the built-in terms in `w`. A user's own follow them.
+_ORDER = {"adjacency": 0, "fitted_location": 1, "corpus_location": 2, "retrieved_location": 3}
 
 
 def inference_dispatch(
@@ -75,7 +69,7 @@ def inference_dispatch(
 
 
 class ReconstructionCRF:
-    """A pystruct `StructuredModel` whose parameters are a model's `Weights`.
+    """A pystruct `StructuredModel` whose parameters are the weights of a model's terms.
 
     An input x is a histogram and an output y is its grid of word ids, `model.words(image)`. The
     loss is the share of wrong sites. After fitting, `fitted(learner.w)` is the tuned model.
@@ -88,11 +82,7 @@ class ReconstructionCRF:
 
     def __init__(self, model: ModelLike = None, inference_method: ConfigLike = "fast") -> None:
         self.model, self.inference_method = as_model(model), inference_method
-        absent = {
-            "predicted_location": self.model.placer is None,
-            "fitted_location": self.model.potentials.kind == "counts",
-        }
-        self.terms = [term for term in _TERMS if not absent.get(term)]
+        self.terms = sorted(self.model.terms, key=lambda name: _ORDER.get(name, len(_ORDER)))
         self.size_joint_feature = len(self.terms)
         self.n_states = self.model.n_words
         self.inference_calls = 0
@@ -103,9 +93,7 @@ class ReconstructionCRF:
         weights = np.asarray(w, np.float64)
         if weights.shape != (len(self.terms),):
             raise InputError(f"w must have shape ({len(self.terms)},), not {weights.shape}")
-        return self.model.with_weights(
-            **dict.fromkeys(_TERMS, 0.0) | dict(zip(self.terms, weights, strict=True))
-        )
+        return self.model.with_weights(**dict(zip(self.terms, weights, strict=True)))
 
     def initialize(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
         """Check that each grid holds its histogram's words."""
@@ -158,18 +146,13 @@ class ReconstructionCRF:
         return list(map(self.loss, Y, Y_hat))
 
     def _labels(self, x: Any, y: ArrayLike) -> np.ndarray:
-        counts, words = self.model.pyramid().counts(x)[0], np.ravel(y)
-        if not np.array_equal(np.sort(words), np.repeat(np.arange(len(counts)), counts)):
-            raise InputError("y must be a grid of exactly the words that the histogram x counts")
-        return np.searchsorted(np.flatnonzero(counts), words)
+        return self.model.problem(x).labels(y)
 
     def _solve(self, x: Any, w: ArrayLike, truth: np.ndarray | None) -> np.ndarray:
         self.inference_calls += 1
-        mrf = self.fitted(w).problem(x)
+        problem = self.fitted(w).problem(x)
+        mrf: MRF = problem
         if truth is not None:
             wrong = truth[:, None] != np.arange(mrf.n_labels)
             mrf = MRF(mrf.unary - wrong, mrf.edges, mrf.pairwise, mrf.table_index, mrf.counts)
-        labels = solve(mrf, self.inference_method, initial=truth).labels
-        return np.flatnonzero(self.model.pyramid().counts(x)[0])[labels].reshape(
-            self.model.geometry.shape
-        )
+        return problem.grid(solve(mrf, self.inference_method, initial=truth).labels)

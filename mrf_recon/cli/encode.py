@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from mrf_recon._utils.files import check_output
+from mrf_recon.api import encode
 from mrf_recon.cli import options as shared
 from mrf_recon.errors import InputError
 from mrf_recon.features.images import find_images
-from mrf_recon.files import check_output
-from mrf_recon.formats.histograms import check_histogram_suffix, write_histograms
-from mrf_recon.models.store import load_model
-from mrf_recon.pipeline import encode
+from mrf_recon.formats.histograms.read import check_histogram_suffix, write_histograms
+from mrf_recon.models.model import load_model
 
 
 def add_arguments(parser: ArgumentParser) -> None:

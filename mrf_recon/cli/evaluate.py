@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from mrf_recon._utils.files import check_output, write_text
 from mrf_recon.cli import options as shared
 from mrf_recon.evaluation.samples import named_images
 from mrf_recon.evaluation.scoring import format_table, load_cases, mean_scores, score_case
 from mrf_recon.evaluation.sheets import contact_sheet
 from mrf_recon.features.images import save_picture
-from mrf_recon.files import check_output, write_text
-from mrf_recon.models.store import load_model
+from mrf_recon.models.model import load_model
 
 _MOST_ON_SHEET = 200
 

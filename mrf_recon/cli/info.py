@@ -1,13 +1,11 @@
 """Describe a model, and list the solvers and presets."""
 
-import dataclasses
 from argparse import ArgumentParser, Namespace
 
+from mrf_recon._utils.files import presets
 from mrf_recon.cli import options as shared
-from mrf_recon.features.geometry import half_offsets
-from mrf_recon.files import presets
-from mrf_recon.inference.config import SOLVERS
-from mrf_recon.models.store import BUNDLED, load_model
+from mrf_recon.inference.registry import SOLVERS
+from mrf_recon.models.model import BUNDLED, load_model
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,16 +16,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     path = options.file or options.model
     model = load_model(path)
-    geometry, weights = model.geometry, dataclasses.asdict(model.weights)
+    geometry, weights = model.geometry, model.weights
     lines = {
         "model": path or BUNDLED,
-        "descriptor": f"{model.descriptor.convention}, {model.vocabulary.shape[1]} values",
+        "descriptor": f"{model.features.descriptor.convention}, {model.vocabulary.shape[1]} values",
         "image": f"{geometry.height} x {geometry.width} px, "
         f"a {geometry.window} px window every {geometry.step} px",
         "histogram": f"{model.n_words} words, summing to {geometry.sites} "
         f"({geometry.shape[0]} x {geometry.shape[1]} sites)",
-        "potentials": f"{model.potentials.kind}, "
-        f"{2 * len(half_offsets(model.potentials.radius))} neighbours",
         "weights": ", ".join(f"{name} {value:g}" for name, value in weights.items()),
         "renderers": ", ".join(model.renderers),
         "trained on": f"{model.info.get('images')} images, {model.info.get('views')} views of each",

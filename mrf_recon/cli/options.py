@@ -4,8 +4,8 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
-from mrf_recon.formats.histograms import read_idf
-from mrf_recon.inference.config import read_config
+from mrf_recon.formats.histograms.read import read_idf
+from mrf_recon.inference.registry import read_config
 from mrf_recon.models.model import Model
 
 

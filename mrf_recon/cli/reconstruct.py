@@ -6,17 +6,16 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
+from mrf_recon._utils.files import check_output, find_files
+from mrf_recon.api import reconstruct
 from mrf_recon.batch import reconstruct_many
 from mrf_recon.cli import options as shared
 from mrf_recon.errors import InputError
 from mrf_recon.features.images import SUFFIXES, image_format
-from mrf_recon.files import check_output, find_files
-from mrf_recon.formats.histograms import HISTOGRAM_SUFFIXES, Entry, read_histograms
+from mrf_recon.formats.histograms.read import HISTOGRAM_SUFFIXES, Entry, read_histograms
 from mrf_recon.inference.solution import Interrupted
 from mrf_recon.models.cohesion import MISMATCH
-from mrf_recon.models.model import Model
-from mrf_recon.models.store import load_model
-from mrf_recon.pipeline import reconstruct
+from mrf_recon.models.model import Model, load_model
 
 log = logging.getLogger("mrf_recon")
 

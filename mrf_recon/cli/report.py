@@ -3,9 +3,9 @@
 import logging
 from argparse import ArgumentParser, Namespace
 
+from mrf_recon.applications.report import report
 from mrf_recon.cli import options as shared
-from mrf_recon.models.store import load_model
-from mrf_recon.uses.report import report
+from mrf_recon.models.model import load_model
 
 
 def add_arguments(parser: ArgumentParser) -> None:

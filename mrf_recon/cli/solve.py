@@ -2,9 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
+from mrf_recon._utils.files import check_output, write_text
 from mrf_recon.cli import options as shared
-from mrf_recon.files import check_output, write_text
-from mrf_recon.formats.problems import read_mrf
+from mrf_recon.formats.problems.read import read_mrf
 from mrf_recon.inference.solution import Interrupted
 from mrf_recon.inference.solve import solve
 

@@ -3,8 +3,8 @@
 from importlib import resources
 from pathlib import Path
 
+from mrf_recon._utils.files import PathLike
 from mrf_recon.features.images import find_images
-from mrf_recon.files import PathLike
 
 _NAMES = (
     "astronaut.png", "camera.png", "chelsea.png", "clock_motion.png", "coffee.png", "horse.png",

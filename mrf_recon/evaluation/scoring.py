@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from mrf_recon.api import rebuild
 from mrf_recon.errors import InputError
 from mrf_recon.evaluation.metrics import grid_scores, image_scores
 from mrf_recon.features.pyramid import Levels
-from mrf_recon.inference.config import ConfigLike
-from mrf_recon.inference.jit import clock
+from mrf_recon.inference.kernels.jit import clock
+from mrf_recon.inference.registry import ConfigLike
 from mrf_recon.models.model import Model
-from mrf_recon.pipeline import rebuild
 from mrf_recon.result import Reconstruction
 
 
@@ -29,7 +29,7 @@ class Case:
     def true_energy(self, model: Model) -> float:
         """The energy of the true grid."""
         problem = model.problem(model.pyramid().histogram(self.words))
-        return problem.energy(np.unique(self.words, return_inverse=True)[1])
+        return problem.energy(problem.labels(self.words))
 
     def scores(self, image: np.ndarray, words: np.ndarray | None = None) -> dict[str, float]:
         """The picture's scores, after the grid's if there is one."""
@@ -62,12 +62,9 @@ def score_case(
     threads: int | None = None,
 ) -> tuple[Reconstruction, dict[str, float]]:
     """The reconstruction from the case's histogram alone, and every score for it."""
-    layout = model.pyramid(pyramid)
-    counts = layout.counts(layout.histogram(case.words))
+    bag = model.features.bag(model.pyramid(pyramid).histogram(case.words), pyramid)
     started = clock.now()
-    result = rebuild(
-        model, counts, layout.finest, renderer, config=config, seed=seed, threads=threads
-    )
+    result = rebuild(model, bag, renderer, config=config, seed=seed, threads=threads)
     seconds = clock.now() - started
     energy, truth = result.solution.energy, case.true_energy(model)
     return result, case.scores(result.image, result.words) | {

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mrf_recon._utils.settings import unknown
+from mrf_recon._utils.validation import first
 from mrf_recon.errors import InputError
-from mrf_recon.settings import unknown
 
 WEIGHTINGS = ("sqrt", "tfidf", "soft")
 
@@ -68,7 +69,7 @@ def to_counts(
         raise InputError(f"the histogram holds a negative value, at {cells.argmin()}")
     if not cells.any():
         raise InputError("the histogram is empty: every value is 0")
-    for cell in np.flatnonzero(~cells.any(axis=1))[:1]:
+    if (cell := first(~cells.any(axis=1))) is not None:
         raise InputError(f"cell {cell} of the pyramid is empty; check the order of the cells")
     values = cells.astype(np.float64)
     if weighting == "soft":
@@ -88,7 +89,7 @@ def to_counts(
         lone = cells.dtype.kind == "f" and (values.sum(axis=1) == 1).all()
         # A pyramid's levels may have whole weights.
         excess = values.sum(axis=1) % totals if len(cells) > 1 else values.sum(axis=1) - totals
-        for cell in np.flatnonzero((excess != 0) & (not lone))[:1]:
+        if (cell := first((excess != 0) & (not lone))) is not None:
             where = f"cell {cell} of the pyramid" if len(cells) > 1 else "the histogram"
             raise InputError(
                 f"{where} sums to {values[cell].sum():.0f}, but the model expects {totals[cell]}, "

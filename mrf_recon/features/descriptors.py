@@ -34,7 +34,7 @@ class Descriptor:
 
     convention: Convention = "opencv"
     geometry: Geometry = field(default_factory=Geometry)
-    extractor: Extractor | None = None
+    extractor: Extractor | None = field(default=None, metadata={"stored": False})
 
     def __post_init__(self) -> None:
         if self.convention == "hog" and self.geometry.window % self.geometry.step:

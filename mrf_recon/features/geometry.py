@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrf_recon import limits
+from mrf_recon._utils import limits
+from mrf_recon._utils.settings import require
 from mrf_recon.errors import InputError
-from mrf_recon.settings import require
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,11 @@ def half_offsets(radius: int) -> list[tuple[int, int]]:
     """One of each pair of opposite (row, column) offsets in the square of this radius."""
     span = range(-radius, radius + 1)
     return [(dr, dc) for dr in span for dc in span if (dr, dc) > (0, 0)]
+
+
+def radius_of(offsets: int) -> int:
+    """The radius that has this many `half_offsets`."""
+    return (round((2 * offsets + 1) ** 0.5) - 1) // 2
 
 
 def offset_pairs(shape: tuple[int, int], offset: tuple[int, int]) -> np.ndarray:

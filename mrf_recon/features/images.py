@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from mrf_recon import limits
+from mrf_recon._utils import limits
+from mrf_recon._utils.files import PathLike, atomic_write, find_files
 from mrf_recon.errors import InputError
-from mrf_recon.files import PathLike, atomic_write, find_files
 
 ImageLike = PathLike | np.ndarray | Image.Image
 

@@ -12,9 +12,9 @@ import cv2
 import numpy as np
 from scipy import io, sparse
 
-from mrf_recon import limits
+from mrf_recon._utils import limits
 from mrf_recon.errors import InputError
-from mrf_recon.formats.names import choose_names
+from mrf_recon.formats.histograms.names import choose_names
 
 Found = Iterator[tuple[str, Any]]
 _MOST_FIELDS = 32  # with more, an object is a table and not a record

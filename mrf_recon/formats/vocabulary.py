@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mrf_recon import limits
+from mrf_recon._utils import limits
+from mrf_recon._utils.validation import expect
 from mrf_recon.errors import InputError
 from mrf_recon.formats.arrays import read_arrays
-from mrf_recon.models.arrays import expect
 
 _NAMES = ("vocab", "cent", "codebook", "dictionary", "words", "cluster")
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from mrf_recon import limits
+from mrf_recon._utils import limits
 from mrf_recon.errors import InputError
+from mrf_recon.inference.kernels.simd import LANES, aligned_zeros
 from mrf_recon.inference.mrf import MRF, ScaledTables
-from mrf_recon.inference.simd import LANES, aligned_zeros
 
 _Edges = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 _MERGED_ENTRIES = 1 << 22
@@ -130,10 +130,28 @@ def _weighted_tables(mrf: MRF) -> _Edges:
         return _merged(given, mrf.n_sites, most_pairs=mrf.n_sites - 1) or given
     edges, weights = mrf.edges, np.ones(len(mrf.edges))
     given = edges, mrf.pairwise, mrf.table_index, weights
+    given = (mrf.lattice and _by_offset(given, mrf.lattice[1])) or given
     if merged := _merged(given, mrf.n_sites, most_pairs=len(edges)):
         return merged
-    used, index = np.unique(mrf.table_index, return_inverse=True)
-    return edges, mrf.pairwise[used].astype(np.float64, copy=False), index, weights
+    used, index = np.unique(given[2], return_inverse=True)
+    return given[0], given[1][used].astype(np.float64, copy=False), index, weights
+
+
+def _by_offset(given: _Edges, cols: int) -> _Edges | None:
+    """Forward edges with one table an offset, if each offset's edges all cost the same."""
+    edges, tables, index, weights = given
+    forward, flipped = np.sort(edges), edges[:, 0] > edges[:, 1]
+    step = np.diff(forward // cols).ravel() * 2 * cols + np.diff(forward % cols).ravel()
+    offset = np.unique(step, return_inverse=True)[1]
+    uses = np.unique(np.stack([offset, index, flipped], axis=1), axis=0)
+    if len(uses) == offset.max(initial=-1) + 1 == len(np.unique(index)):
+        return None  # they are numbered that way already
+    shared: dict[int, np.ndarray] = {}
+    for d, t, turned in uses.tolist():
+        table = tables[t].T if turned else tables[t]
+        if not np.array_equal(shared.setdefault(d, table), table):
+            return None
+    return forward, np.stack(list(shared.values())), offset, weights
 
 
 def _merged(given: _Edges, n_sites: int, most_pairs: int) -> _Edges | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from mrf_recon import limits
+from mrf_recon._utils import limits
 from mrf_recon.errors import InputError
 from mrf_recon.inference.mrf import MRF
 

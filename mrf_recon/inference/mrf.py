@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrf_recon import limits
+from mrf_recon._utils import limits
+from mrf_recon._utils.validation import first
 from mrf_recon.errors import InputError
 
 
@@ -56,6 +57,10 @@ class MRF:
     table_index : (E,) table of each edge. Without it, T must be 1 or E.
     counts : (L,) how many sites take each label. They sum to n.
     at_most : whether `counts` are upper bounds instead, which may sum to more than n.
+    lattice : `(rows, cols)`, if the sites are a grid numbered row by row. Region search then
+        applies however the edges and tables are numbered.
+
+    >>> mrf = mrf_recon.MRF(np.eye(3), [(0, 1), (1, 2)], 1 - np.eye(3), counts=[2, 1, 0])
 
     Attributes
     ----------
@@ -72,14 +77,16 @@ class MRF:
         counts: ArrayLike | None = None,
         *,
         at_most: bool = False,
+        lattice: tuple[int, int] | None = None,
     ) -> None:
         self.unary, self.label_sizes = _unary(unary)
         self.n_sites, self.n_labels = self.unary.shape
+        self.lattice = None if lattice is None else _lattice(lattice, self.n_sites)
         self.edges = _edges(edges, self.n_sites)
         self.pairwise, shapes = _pairwise(pairwise, self.n_labels)
         self.table_index = _table_index(table_index, len(self.pairwise), len(self.edges))
         given, needed = shapes[self.table_index], self.label_sizes[self.edges]
-        for e in np.flatnonzero((given != needed).any(1) & (given != self.n_labels).any(1))[:1]:
+        if (e := first((given != needed).any(1) & (given != self.n_labels).any(1))) is not None:
             raise InputError(
                 f"edge {e} joins sites with {needed[e, 0]} and {needed[e, 1]} labels, "
                 f"but its table is {given[e, 0]}×{given[e, 1]}"
@@ -177,15 +184,22 @@ def _unary(unary: Any) -> tuple[np.ndarray, np.ndarray]:
     return array, sizes
 
 
+def _lattice(lattice: ArrayLike, sites: int) -> tuple[int, int]:
+    shape = _integers(lattice, "lattice")
+    if shape.shape != (2,) or shape.min() < 1 or shape.prod() != sites:
+        raise InputError(f"lattice must be (rows, cols) with {sites} sites in all, not {lattice!r}")
+    return int(shape[0]), int(shape[1])
+
+
 def _edges(edges: Any, sites: int) -> np.ndarray:
     array = _integers(edges, "edges")
     if not array.size:
         return array.reshape(0, 2)
     if array.ndim != 2 or array.shape[1] != 2:
         raise InputError(f"edges must have shape (E, 2), not {array.shape}")
-    for e in np.flatnonzero(((array < 0) | (array >= sites)).any(axis=1))[:1]:
+    if (e := first(((array < 0) | (array >= sites)).any(axis=1))) is not None:
         raise InputError(f"edge {e}, {array[e].tolist()}, is out of range for {sites} sites")
-    for e in np.flatnonzero(array[:, 0] == array[:, 1])[:1]:
+    if (e := first(array[:, 0] == array[:, 1])) is not None:
         raise InputError(f"edge {e} joins site {array[e, 0]} to itself; put that cost in unary")
     return array
 

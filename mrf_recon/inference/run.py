@@ -12,13 +12,13 @@ import numba
 import numpy as np
 from tqdm import tqdm
 
+from mrf_recon._utils.settings import require
 from mrf_recon.errors import InfeasibleError, InputError
 from mrf_recon.inference.costs import Costs
-from mrf_recon.inference.field import Graph, build_graph
-from mrf_recon.inference.jit import clock
+from mrf_recon.inference.kernels.field import Graph, build_graph
+from mrf_recon.inference.kernels.jit import clock
 from mrf_recon.inference.mrf import MRF, ScaledTables
 from mrf_recon.inference.solution import Solution, Status, TracePoint
-from mrf_recon.settings import require
 
 T = TypeVar("T")
 _RELATIVE_GAP = 1e-6

@@ -1,18 +1,14 @@
 """The one entry point to every solver."""
 
-import numbers
-from contextlib import AbstractContextManager
-from functools import cache
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import ThreadpoolController
 
+from mrf_recon._utils.threads import one_blas_thread
+from mrf_recon._utils.validation import check_seed, first
 from mrf_recon.errors import InfeasibleError, InputError
-from mrf_recon.inference.config import SOLVERS, ConfigLike, resolve
+from mrf_recon.inference.local_search.polish import polish
 from mrf_recon.inference.mrf import MRF
-from mrf_recon.inference.polish import polish
+from mrf_recon.inference.registry import SOLVERS, ConfigLike, resolve
 from mrf_recon.inference.run import Run
 from mrf_recon.inference.solution import Interrupted, Solution
 
@@ -48,7 +44,7 @@ def solve(
     check_seed(seed)
     if threads is not None and threads < 1:
         raise InputError(f"threads must be at least 1, not {threads}")
-    for site in np.flatnonzero(np.isinf(mrf.unary).all(axis=1))[:1]:
+    if (site := first(np.isinf(mrf.unary).all(axis=1))) is not None:
         raise InfeasibleError(f"every label of site {site} is forbidden")
     start = None if initial is None else mrf.check_labels(initial)
     if start is not None and not mrf.meets_counts(start):
@@ -69,19 +65,3 @@ def solve(
     finally:
         run.close()
     return run.solution()
-
-
-def check_seed(seed: int) -> None:
-    """Refuse a seed that NumPy would not take."""
-    if not isinstance(seed, numbers.Integral) or seed < 0:
-        raise InputError(f"the seed must be a whole number from 0 up, not {seed!r}")
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """Our matrices are small: more BLAS threads would only spin, and could change the rounding."""
-    return _controller().limit(limits=1, user_api="blas")
-
-
-@cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()

@@ -6,9 +6,10 @@ vocabulary the ids stand for unrelated words, and the bag is no more cohesive th
 
 import numpy as np
 
+from mrf_recon._utils.threads import one_blas_thread
 from mrf_recon.features.geometry import half_offsets
-from mrf_recon.inference.solve import one_blas_thread
 from mrf_recon.models.model import Model
+from mrf_recon.models.terms.adjacency import CountAdjacency, FactoredAdjacency
 
 MISMATCH = (
     "these words fit together no better than random ones, so the picture means nothing; "
@@ -43,12 +44,14 @@ def calibrate(model: Model, grids: np.ndarray) -> dict[str, float] | None:
 def _cohesion(model: Model, words: np.ndarray) -> float:
     """How much cheaper each word's best neighbours are than in random bags, times √(words)."""
     rng = np.random.default_rng(len(words))
-    offsets = half_offsets(model.potentials.radius)
+    adjacency = model.terms["adjacency"]
+    assert isinstance(adjacency, CountAdjacency | FactoredAdjacency)
+    offsets = half_offsets(adjacency.radius)
     beside = [offsets.index((0, 1)), offsets.index((1, 0))]
 
     def best_neighbours(bag: np.ndarray) -> float:
         with one_blas_thread():
-            tables = model.potentials.tables(bag, beside)
+            tables = adjacency.pairwise(bag, beside)
         tables[:, np.arange(len(bag)), np.arange(len(bag))] = np.inf
         return float(tables.min(axis=1).mean() + tables.min(axis=2).mean())
 

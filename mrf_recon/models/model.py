@@ -1,148 +1,149 @@
-"""Everything that training learns, and the steps that use it."""
+"""A model: features, the terms of an energy with their weights, and renderers."""
 
 import dataclasses
+import numbers
+import os
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Protocol
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrf_recon import limits
+from mrf_recon._utils.files import PathLike
+from mrf_recon._utils.settings import unknown
+from mrf_recon._utils.threads import one_blas_thread
+from mrf_recon._utils.validation import expect
 from mrf_recon.errors import InputError
-from mrf_recon.features.descriptors import Descriptor
-from mrf_recon.features.geometry import Geometry, half_offsets, offset_pairs
-from mrf_recon.features.images import ImageLike, load_grey, resize
+from mrf_recon.features.bag import Bag
+from mrf_recon.features.descriptors import Descriptor, Extractor
+from mrf_recon.features.geometry import Geometry
+from mrf_recon.features.grid import GridFeatures
+from mrf_recon.features.images import ImageLike
 from mrf_recon.features.pyramid import Levels, Pyramid
-from mrf_recon.features.vocabulary import nearest_words
-from mrf_recon.files import PathLike
-from mrf_recon.inference.mrf import MRF
-from mrf_recon.inference.solve import one_blas_thread
-from mrf_recon.models.arrays import expect
-from mrf_recon.models.location import LocationPriors
-from mrf_recon.models.placer import Placer
-from mrf_recon.models.potentials import Potentials
-from mrf_recon.settings import from_mapping, require, unknown
+from mrf_recon.models import store
+from mrf_recon.models.parts import Renderer, Term
+from mrf_recon.models.problem import Problem
 
-
-class Renderer(Protocol):
-    """What a model needs from a renderer."""
-
-    def render(self, words: np.ndarray, geometry: Geometry) -> np.ndarray:
-        """(rows, cols) words → an (H, W) picture, roughly in [0, 1]."""
-
-    def check(self, n_words: int, geometry: Geometry) -> None:
-        """Raise an `InputError` unless the arrays suit this vocabulary and geometry."""
-
-
-@dataclass(frozen=True)
-class Weights:
-    """The weight of each term of the energy. The paper's are λ and, on one location, 1 − λ."""
-
-    adjacency: float = 1.0
-    fitted_location: float = 1.0
-    corpus_location: float = 0.0
-    retrieved_location: float = 0.0
-    predicted_location: float = 0.0
-
-    def __post_init__(self) -> None:
-        require(self, -1e9, 1e9, *(weight.name for weight in dataclasses.fields(self)))
+BUNDLED = Path(__file__).with_name("bundled.npz")
+# The terms that training can make, and why a model may lack each.
+_ABSENT = {
+    "fitted_location": "the model's adjacency is not factored",
+    "corpus_location": "the model has no counts of locations",
+    "retrieved_location": "the model stores no images",
+    "predicted_location": "the model has no placer",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A vocabulary, the costs of arranging its words, and renderers. See `load_model`, `train`.
+    """Everything that is needed to turn a histogram into a picture. See `load_model`, `train`.
 
-    `vocabulary` is the (K, D) centroids in the descriptor's own scale, and `info` records how the
-    model was trained.
+    Attributes
+    ----------
+    features : how photos become histograms, and what a histogram says.
+    terms, weights : the energy is the weighted sum of the terms, by name.
+    renderers : the ways to draw a word grid, by name.
+    info : how the model was made.
     """
 
-    descriptor: Descriptor
-    vocabulary: np.ndarray
-    potentials: Potentials
-    priors: LocationPriors
-    placer: Placer | None
-    weights: Weights
+    features: GridFeatures
+    terms: dict[str, Term]
+    weights: dict[str, float]
     renderers: dict[str, Renderer]
     info: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.weights.predicted_location and self.placer is None:
-            raise InputError("predicted_location has a weight, but the model has no placer")
-        if self.weights.retrieved_location and not len(self.priors.grids):
-            raise InputError("retrieved_location has a weight, but the model stores no images")
+        for name in self.terms:
+            weight = self.weights.get(name)
+            if not (isinstance(weight, numbers.Real) and abs(weight) <= 1e9):
+                raise InputError(f"the weight of {name} must be within ±1e9, not {weight!r}")
 
     def __repr__(self) -> str:
         rows, cols = self.geometry.shape
         return (
-            f"Model({self.n_words} {self.descriptor.convention} words, {rows}×{cols} sites, "
-            f"{self.potentials.kind} potentials, renderers {', '.join(self.renderers)})"
+            f"Model({self.n_words} {self.features.descriptor.convention} words, "
+            f"{rows}×{cols} sites, renderers {', '.join(self.renderers)})"
         )
+
+    @property
+    def vocabulary(self) -> np.ndarray:
+        """The (K, D) centroids, in the descriptor's own scale."""
+        return self.features.vocabulary
 
     @property
     def geometry(self) -> Geometry:
-        """Image size, window, step and the grid that follows from them."""
-        return self.descriptor.geometry
+        """Image size, window, step and the lattice that follows from them."""
+        return self.features.geometry
 
     @property
     def n_words(self) -> int:
-        """K, the length of a histogram."""
+        """K, the size of the vocabulary."""
         return len(self.vocabulary)
 
     def with_weights(self, **weights: float) -> "Model":
-        """This model with some `Weights` changed."""
-        changed = from_mapping(Weights, dataclasses.asdict(self.weights) | weights, "weight")
+        """This model with other weights for some terms.
+
+        >>> model.with_weights(predicted_location=0, retrieved_location=1)
+        """
+        for name, weight in weights.items():
+            if name not in self.terms and name not in _ABSENT:
+                raise unknown("weight", name, self.terms)
+            if name not in self.terms and weight:
+                raise InputError(f"{name} has a weight, but {_ABSENT[name]}")
+        changed = {name: weights.get(name, weight) for name, weight in self.weights.items()}
         return dataclasses.replace(self, weights=changed)
+
+    def with_term(self, name: str, term: Term, weight: float = 1.0) -> "Model":
+        """This model with one more term in its energy. See `register_part`."""
+        if not isinstance(term, Term):
+            raise InputError("a term needs a method called unary or pairwise")
+        return dataclasses.replace(
+            self, terms=self.terms | {name: term}, weights=self.weights | {name: weight}
+        )
+
+    def with_renderer(self, name: str, renderer: Renderer) -> "Model":
+        """This model with one more renderer. See `register_part`."""
+        if not isinstance(renderer, Renderer):
+            raise InputError("a renderer needs a method called render")
+        return dataclasses.replace(self, renderers=self.renderers | {name.lower(): renderer})
 
     def prepare(self, image: ImageLike) -> np.ndarray:
         """The image as the descriptor sees it: (H, W) uint8 grey."""
-        return resize(load_grey(image), self.geometry.height, self.geometry.width)
+        return self.features.prepare(image)
 
     def words(self, image: ImageLike) -> np.ndarray:
         """The image's true (rows, cols) grid of word ids."""
-        vectors = self.descriptor(self.prepare(image))
-        expect("descriptor", vectors, None, self.vocabulary.shape[1])
-        return nearest_words(vectors, self.vocabulary).reshape(self.geometry.shape)
+        return self.features.words(image)
 
     def pyramid(self, levels: Levels = None) -> Pyramid:
         """The layout of this model's histograms with these levels."""
-        return Pyramid(self.geometry, self.n_words, levels)
+        return self.features.pyramid(levels)
 
-    def problem(
-        self, hist: Any, *, pyramid: Levels = None, weighting: str | None = None, idf: Any = None
-    ) -> MRF:
-        """The MRF of a histogram. Label k is the k-th smallest word id present.
+    def problem(self, hist: Any, **form: Any) -> Problem:
+        """The MRF of a histogram or a `Bag`. `form` is as in `reconstruct`.
 
-        With a pyramid, a label is a word in one cell of the finest level, and is forbidden outside
-        that cell. Labels then go cell by cell.
+        >>> problem = model.problem(hist)
+        >>> picture = model.render(problem.grid(mrf_recon.solve(problem, "trws").labels))
         """
-        layout = self.pyramid(pyramid)
-        return self.problem_of_counts(layout.counts(hist, weighting, idf), layout.finest)
-
-    def problem_of_counts(self, counts: np.ndarray, cell_of_site: np.ndarray) -> MRF:
-        """`problem` for checked (cells, K) counts."""
-        cells, words = np.nonzero(counts)
-        edges, table_index = self._edges
-        limits.check_memory(
-            "the tables", 4.0 * len(half_offsets(self.potentials.radius)) * len(words) ** 2
-        )
-        hist = counts.sum(axis=0)
-        with one_blas_thread():
-            tables = self.potentials.tables(words) * np.float32(self.weights.adjacency)
-            unary = self._location_costs(hist)[:, np.searchsorted(np.flatnonzero(hist), words)]
-        unary[cell_of_site[:, None] != cells] = np.inf
-        return MRF(unary, edges, tables, table_index, counts[cells, words])
+        bag = hist if isinstance(hist, Bag) else self.features.bag(hist, **form)
+        # The adjacency's edges stay at weight 0, so that the lattice is the same for any weights.
+        used = [name for name in self.terms if self.weights[name] or name == "adjacency"]
+        return Problem(bag, [(self.terms[name], float(self.weights[name])) for name in used])
 
     def renderer_name(self, renderer: str | None = None) -> str:
-        """Check a renderer's name. None means "decoder", or "hoggles" if that is all there is."""
-        if renderer is None:
-            return "decoder" if "decoder" in self.renderers else "hoggles"
-        if str(renderer).lower() not in self.renderers:
+        """Check a renderer's name. None means the first, which is "decoder" if there is one."""
+        name = next(iter(self.renderers)) if renderer is None else str(renderer).lower()
+        if name not in self.renderers:
             raise unknown("renderer", renderer, self.renderers)
-        return renderer.lower()
+        return name
 
     def render(self, words: ArrayLike, renderer: str | None = None) -> np.ndarray:
-        """Draw a (rows, cols) grid of word ids as (H, W) floats in [0, 1]."""
+        """Draw a (rows, cols) grid of word ids as (H, W) floats in [0, 1].
+
+        >>> model.render(model.words("cup.jpg"), "hoggles")
+        """
         chosen, grid = self.renderers[self.renderer_name(renderer)], np.asarray(words)
         expect("word grid", grid, *self.geometry.shape)
         if grid.min() < 0 or grid.max() >= self.n_words or (grid != np.rint(grid)).any():
@@ -152,22 +153,54 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically."""
-        from mrf_recon.models.store import save_model
+        store.write_fields(vars(self), path)
 
-        save_model(self, path)
+    def digest(self) -> str:
+        """A hash of everything in the model."""
+        return store.digest_fields(vars(self))
 
-    def _location_costs(self, hist: np.ndarray) -> np.ndarray:
-        weights, words = self.weights, np.flatnonzero(hist)
-        costs = weights.corpus_location * self.priors.corpus_costs(words)
-        costs += weights.fitted_location * self.potentials.site_costs(words)
-        if weights.retrieved_location:
-            costs += weights.retrieved_location * self.priors.retrieved_costs(hist)
-        if self.placer is not None:
-            costs += weights.predicted_location * self.placer.costs(hist)
-        return costs
 
-    @cached_property
-    def _edges(self) -> tuple[np.ndarray, np.ndarray]:
-        offsets = half_offsets(self.potentials.radius)
-        pairs = [offset_pairs(self.geometry.shape, offset) for offset in offsets]
-        return np.concatenate(pairs), np.repeat(np.arange(len(pairs)), [len(p) for p in pairs])
+ModelLike = Model | PathLike | None
+
+
+def load_model(path: PathLike | None = None, *, extractor: Extractor | None = None) -> Model:
+    """Read a model file; by default the bundled one.
+
+    A model trained with a Python callable needs it again as `extractor` in order to encode images.
+
+    >>> model = mrf_recon.load_model("model.npz")
+    """
+    if not isinstance(path, str | os.PathLike | None):
+        raise InputError(
+            f"a model is a Model or its file, not {type(path).__name__}; a solver goes in config="
+        )
+    model = _bundled() if path is None else _read(Path(path))
+    if extractor is None:
+        return model
+    if (convention := model.features.descriptor.convention) != "custom":
+        raise InputError(f"this model has its own descriptor, {convention}")
+    features = GridFeatures(Descriptor("custom", model.geometry, extractor), model.vocabulary)
+    return dataclasses.replace(model, features=features)
+
+
+def as_model(model: ModelLike) -> Model:
+    """A model from a model, a path or None."""
+    return model if isinstance(model, Model) else load_model(model)
+
+
+@cache
+def _bundled() -> Model:
+    return _read(BUNDLED)
+
+
+def _read(path: Path) -> Model:
+    fields = store.read_fields(path)
+    try:
+        model = Model(**fields)
+        expect("vocabulary", model.vocabulary, None, None)
+        for part in (*model.terms.values(), *model.renderers.values()):
+            if hasattr(part, "check"):
+                part.check(model.n_words, model.geometry)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+    return model

@@ -3,64 +3,32 @@
 import dataclasses
 import hashlib
 import json
-import os
 import zipfile
 import zlib
-from functools import cache
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mrf_recon import limits
+from mrf_recon._utils import limits
+from mrf_recon._utils.files import PathLike, atomic_write
+from mrf_recon._utils.settings import from_mapping
 from mrf_recon.errors import InputError
-from mrf_recon.features.descriptors import FROM_OPENCV, Descriptor, Extractor
-from mrf_recon.features.geometry import Geometry
-from mrf_recon.files import PathLike, atomic_write
-from mrf_recon.models.arrays import expect
-from mrf_recon.models.location import LocationPriors
-from mrf_recon.models.model import Model, Weights
-from mrf_recon.models.placer import Placer
-from mrf_recon.models.potentials import CountPotentials, FactoredPotentials
-from mrf_recon.rendering.decoder import Decoder
-from mrf_recon.rendering.hoggles import Hoggles
-from mrf_recon.settings import from_mapping, unknown
+from mrf_recon.models import version1
+from mrf_recon.models.parts import PARTS, kind_of
 
 FORMAT = "mrf_recon model"
-VERSION = 1
-BUNDLED = Path(__file__).with_name("bundled.npz")
-POTENTIALS: dict[str, Any] = {"factored": FactoredPotentials, "counts": CountPotentials}
-RENDERERS: dict[str, Any] = {"decoder": Decoder, "hoggles": Hoggles}
+VERSION = 2
 _COMPRESSED_UP_TO = 256 << 20  # past this, compression would take minutes
+_PLAIN = ("weights", "info")  # every other field of a model holds parts
 
-ModelLike = Model | PathLike | None
-
-
-def load_model(path: PathLike | None = None, *, extractor: Extractor | None = None) -> Model:
-    """Read a model file; by default the bundled one.
-
-    A model trained with a Python callable needs it again as `extractor` in order to encode images.
-    """
-    if not isinstance(path, str | os.PathLike | None):
-        raise InputError(
-            f"a model is a Model or its file, not {type(path).__name__}; a solver goes in config="
-        )
-    model = _bundled() if path is None else _read(Path(path))
-    if extractor is None:
-        return model
-    if model.descriptor.convention != "custom":
-        raise InputError(f"this model has its own descriptor, {model.descriptor.convention}")
-    return dataclasses.replace(model, descriptor=Descriptor("custom", model.geometry, extractor))
+Fields = dict[str, Any]
 
 
-def as_model(model: ModelLike) -> Model:
-    """A model from a model, a path or None."""
-    return model if isinstance(model, Model) else load_model(model)
-
-
-def save_model(model: Model, path: PathLike) -> None:
-    """Write a model file, atomically."""
-    arrays = _arrays(model)
+def write_fields(fields: Fields, path: PathLike) -> None:
+    """Write a model's fields, atomically."""
+    arrays = _arrays(fields)
     size = sum(array.nbytes for array in arrays.values())
     limits.check_memory("opening this model", size)
     save = np.savez_compressed if size <= _COMPRESSED_UP_TO else np.savez
@@ -68,50 +36,16 @@ def save_model(model: Model, path: PathLike) -> None:
         save(stream, allow_pickle=False, **arrays)
 
 
-def model_digest(model: Model) -> str:
-    """A hash of everything in the model."""
+def digest_fields(fields: Fields) -> str:
+    """A hash of everything that the file would hold."""
     digest = hashlib.sha256()
-    for array in _arrays(model).values():
-        digest.update(np.ascontiguousarray(array).data)
+    for array in _arrays(fields).values():
+        digest.update(array.tobytes())
     return digest.hexdigest()
 
 
-def _arrays(model: Model) -> dict[str, np.ndarray]:
-    header = {
-        "format": FORMAT,
-        "version": VERSION,
-        "descriptor": model.descriptor.convention,
-        "geometry": dataclasses.asdict(model.geometry),
-        "potentials": model.potentials.kind,
-        "placer": model.placer is not None,
-        "weights": dataclasses.asdict(model.weights),
-        "renderers": list(model.renderers),
-        "info": model.info,
-    }
-    parts: dict[str, Any] = {
-        "potentials": model.potentials,
-        "priors": model.priors,
-        **model.renderers,
-    }
-    if model.placer is not None:
-        parts["placer"] = model.placer
-    return {
-        "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
-        "vocabulary": model.vocabulary,
-        **{
-            f"{name}/{array.name}": getattr(part, array.name)
-            for name, part in parts.items()
-            for array in dataclasses.fields(part)
-        },
-    }
-
-
-@cache
-def _bundled() -> Model:
-    return _read(BUNDLED)
-
-
-def _read(path: Path) -> Model:
+def read_fields(path: Path) -> Fields:
+    """The fields of the model in a file of any released version."""
     if not path.is_file():
         limits.check_file(path)
     try:
@@ -128,7 +62,38 @@ def _read(path: Path) -> Model:
         raise InputError(f"{path} is truncated, damaged or not a model file: {error}") from error
 
 
-def _build(archive: Any) -> Model:
+def _arrays(fields: Fields) -> dict[str, np.ndarray]:
+    """The archive's members. An array that two parts share is stored once."""
+    arrays: dict[int, tuple[str, np.ndarray]] = {}
+
+    def plain(value: Any, path: str) -> Any:
+        if isinstance(value, np.ndarray):
+            if value.dtype.hasobject:
+                raise InputError(f"{path} holds Python objects, which a model file can't")
+            return {"$array": arrays.setdefault(id(value), (path, value))[0]}
+        if dataclasses.is_dataclass(value):
+            stored = (f.name for f in dataclasses.fields(value) if f.metadata.get("stored", True))
+            value = {name: getattr(value, name) for name in stored}
+        if isinstance(value, Mapping):
+            return {key: plain(item, f"{path}/{key}") for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [plain(item, f"{path}/{k}") for k, item in enumerate(value)]
+        if not isinstance(value, str | int | float | np.number | np.bool_ | None):
+            raise InputError(f"{path} is a {type(value).__name__}, which a model file can't hold")
+        return value.item() if isinstance(value, np.generic) else value
+
+    def parts(value: Any, path: str) -> Any:
+        if isinstance(value, Mapping):
+            return {name: parts(part, f"{path}/{name}") for name, part in value.items()}
+        return None if value is None else {"$kind": kind_of(value)} | plain(value, path)
+
+    header = {"format": FORMAT, "version": VERSION} | {
+        name: (plain if name in _PLAIN else parts)(value, name) for name, value in fields.items()
+    }
+    return {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)} | dict(arrays.values())
+
+
+def _build(archive: Any) -> Fields:
     header = json.loads(archive["header"].tobytes()) if "header" in archive else {}
     if header.get("format") != FORMAT:
         raise InputError("not an mrf_recon model file")
@@ -137,33 +102,28 @@ def _build(archive: Any) -> Model:
             f"its format version, {header['version']}, is newer than this release reads "
             f"({VERSION}); upgrade mrf_recon"
         )
+    if header["version"] == 1:
+        header = version1.upgrade(header, archive)
+    arrays: dict[str, np.ndarray] = {}
 
-    def read(name: str) -> np.ndarray:
-        array = archive[name]
-        array.flags.writeable = False  # the bundled model is shared by every caller
-        return array
+    def revive(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(revive, value))
+        if not isinstance(value, dict):
+            return value
+        if (name := value.get("$array")) is not None:
+            if name not in arrays:
+                arrays[name] = archive[name]
+                arrays[name].flags.writeable = False  # every caller shares the bundled model
+            return arrays[name]
+        values = {key: revive(item) for key, item in value.items()}
+        if (kind := values.pop("$kind", None)) is None:
+            return values
+        if kind not in PARTS:
+            raise InputError(
+                f"it holds a part of kind {kind!r}; register its class with "
+                "mrf_recon.register_part before loading"
+            )
+        return from_mapping(PARTS[kind], values, kind)
 
-    def part(name: str, cls: Any) -> Any:
-        return cls(*(read(f"{name}/{array.name}") for array in dataclasses.fields(cls)))
-
-    if header["descriptor"] not in (conventions := (*FROM_OPENCV, "hog", "custom")):
-        raise unknown("descriptor", header["descriptor"], conventions)
-    geometry = from_mapping(Geometry, header["geometry"], "geometry")
-    model = Model(
-        Descriptor(header["descriptor"], geometry),
-        read("vocabulary"),
-        part("potentials", POTENTIALS[header["potentials"]]),
-        part("priors", LocationPriors),
-        part("placer", Placer) if header["placer"] else None,
-        from_mapping(Weights, header["weights"], "weight"),
-        {name: part(name, RENDERERS[name]) for name in header["renderers"]},
-        header["info"],
-    )
-    n_words, _ = expect("vocabulary", model.vocabulary, None, None)
-    model.potentials.check(n_words, geometry.sites)
-    model.priors.check(n_words, geometry.sites)
-    if model.placer is not None:
-        model.placer.check(n_words, geometry.sites)
-    for renderer in model.renderers.values():
-        renderer.check(n_words, geometry)
-    return model
+    return {name: revive(v) for name, v in header.items() if name not in ("format", "version")}

@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from mrf_recon._utils.validation import expect
 from mrf_recon.features.geometry import Geometry
-from mrf_recon.models.arrays import expect
 
 SCALES = 3
 BLOCKS = 2 * SCALES + 1

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mrf_recon._utils.validation import expect
 from mrf_recon.errors import InputError
 from mrf_recon.features.geometry import Geometry
-from mrf_recon.models.arrays import expect
 
 
 @dataclass(frozen=True, eq=False)

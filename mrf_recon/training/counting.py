@@ -11,7 +11,7 @@ _CHUNK = 8_000_000  # words read at once
 
 
 def count_pairs(grids: np.ndarray, n_words: int, radius: int, quiet: bool) -> Arrays:
-    """The arrays of a `CountPotentials`, from (N, rows, cols) word grids."""
+    """The arrays of a `CountAdjacency`, from (N, rows, cols) word grids."""
     flat, tables = grids.reshape(len(grids), -1), []
     step = 4 * _CHUNK // flat.shape[1]
     for offset in tqdm(half_offsets(radius), desc="potentials", unit="offset", disable=quiet):
@@ -36,7 +36,7 @@ def count_pairs(grids: np.ndarray, n_words: int, radius: int, quiet: bool) -> Ar
 
 
 def count_locations(words: np.ndarray, n_words: int, retrievable: int) -> Arrays:
-    """The arrays of a `LocationPriors`, from (images, views, rows, cols) word grids."""
+    """The `counts` and `grids` of the location priors, from (images, views, rows, cols) words."""
     words = words.reshape(*words.shape[:2], -1)
     flat = words.reshape(-1, words.shape[2])
     sites = flat.shape[1]

@@ -9,7 +9,7 @@ from sklearn.decomposition import MiniBatchDictionaryLearning
 from sklearn.linear_model import orthogonal_mp_gram
 
 from mrf_recon.features.geometry import Geometry
-from mrf_recon.training.corpus import Corpus
+from mrf_recon.training.data.corpus import Corpus
 from mrf_recon.training.recipe import HogglesRecipe
 from mrf_recon.training.stages import Arrays
 

@@ -8,27 +8,29 @@ from typing import Any
 
 import numpy as np
 
-from mrf_recon import limits
+from mrf_recon._utils import limits
+from mrf_recon._utils.files import PathLike, check_output
+from mrf_recon._utils.parallel import Workers
 from mrf_recon.errors import InputError, import_extra
 from mrf_recon.features.descriptors import Descriptor, Extractor
+from mrf_recon.features.grid import GridFeatures
 from mrf_recon.features.images import find_images
-from mrf_recon.files import PathLike, check_output
 from mrf_recon.formats.vocabulary import read_vocabulary
 from mrf_recon.models.cohesion import calibrate
-from mrf_recon.models.location import LocationPriors
-from mrf_recon.models.model import Model, Renderer
-from mrf_recon.models.placer import Placer
-from mrf_recon.models.potentials import CountPotentials, FactoredPotentials, Potentials
-from mrf_recon.parallel import Workers
+from mrf_recon.models.model import Model
+from mrf_recon.models.parts import Renderer, Term
+from mrf_recon.models.terms.adjacency import CountAdjacency, FactoredAdjacency
+from mrf_recon.models.terms.location import CorpusLocation, FittedLocation, RetrievedLocation
+from mrf_recon.models.terms.placer import Placer
 from mrf_recon.rendering.decoder import Decoder
 from mrf_recon.rendering.hoggles import Hoggles
-from mrf_recon.training.corpus import Corpus, Encoder, map_images, store_corpus
 from mrf_recon.training.counting import count_locations, count_pairs
+from mrf_recon.training.data.corpus import Corpus, Encoder, map_images, store_corpus
+from mrf_recon.training.data.grids import ReadyGrids
+from mrf_recon.training.data.kmeans import learn_vocabulary, sample_descriptors
+from mrf_recon.training.data.solver_grids import collect_solver_grids
+from mrf_recon.training.data.vocabulary_check import fit_vocabulary
 from mrf_recon.training.dictionary import fit_hoggles
-from mrf_recon.training.fit import fit_vocabulary
-from mrf_recon.training.grids import ReadyGrids
-from mrf_recon.training.kmeans import learn_vocabulary, sample_descriptors
-from mrf_recon.training.mistakes import collect_mistakes
 from mrf_recon.training.recipe import Recipe, RecipeLike, read_recipe
 from mrf_recon.training.stages import Arrays, Stages, fingerprint
 
@@ -134,13 +136,16 @@ class _Training:
             recipe.hoggles,
             recipe.seed,
         )
+        located = count_locations(corpus.words, len(vocabulary), recipe.retrievable)
+        terms: dict[str, Term] = {"corpus_location": CorpusLocation(located["counts"])}
+        terms |= self._potentials(corpus, vocabulary)
+        if recipe.retrievable:
+            terms["retrieved_location"] = RetrievedLocation(located["grids"])
+        terms |= self._placer(corpus, vocabulary)
         model = Model(
-            self.descriptor,
-            vocabulary,
-            self._potentials(corpus, vocabulary),
-            LocationPriors(**count_locations(corpus.words, len(vocabulary), recipe.retrievable)),
-            self._placer(corpus, vocabulary),
-            recipe.weights,
+            GridFeatures(self.descriptor, vocabulary),
+            terms,
+            {name: getattr(recipe.weights, name) for name in terms},
             {"hoggles": Hoggles(**hoggles)},
             self.info,
         )
@@ -174,35 +179,38 @@ class _Training:
 
         return self.stages.run("vocabulary", fingerprint(images, recipe), learn)["vocabulary"]
 
-    def _potentials(self, corpus: Corpus, vocabulary: np.ndarray) -> Potentials:
+    def _potentials(self, corpus: Corpus, vocabulary: np.ndarray) -> dict[str, Term]:
         recipe, grids = self.recipe, corpus.words.reshape(-1, *self.recipe.geometry.shape)
         if recipe.potentials == "counts":
             arguments = grids, len(vocabulary), recipe.radius, self.quiet
-            return CountPotentials(
-                **self._stage("counts", [recipe.radius], count_pairs, *arguments)
-            )
-        from mrf_recon.training.factored import fit_factored
+            arrays = self._stage("counts", [recipe.radius], count_pairs, *arguments)
+            return {"adjacency": CountAdjacency(**arrays)}
+        from mrf_recon.training.networks.factored import fit_factored
 
         depends = [recipe.radius, recipe.factored]
         arrays = self._stage(
             "factored", depends, fit_factored, grids, vocabulary, *depends, recipe.seed, self.quiet
         )
-        return FactoredPotentials(**arrays)
+        return {
+            "adjacency": FactoredAdjacency(arrays["embedding"], arrays["couplings"]),
+            "fitted_location": FittedLocation(arrays["embedding"], arrays["sites"]),
+        }
 
-    def _placer(self, corpus: Corpus, vocabulary: np.ndarray) -> Placer | None:
+    def _placer(self, corpus: Corpus, vocabulary: np.ndarray) -> dict[str, Term]:
         recipe = self.recipe
         if not recipe.placer.max_steps:
-            return None
-        from mrf_recon.training.placer import fit_placer
+            return {}
+        from mrf_recon.training.networks.placer import fit_placer
 
         arguments = corpus.words, vocabulary, recipe.placer, recipe.seed, self.quiet
-        return Placer(**self._stage("placer", [recipe.placer], fit_placer, *arguments))
+        arrays = self._stage("placer", [recipe.placer], fit_placer, *arguments)
+        return {"predicted_location": Placer(**arrays)}
 
     def _decoder(self, corpus: Corpus, model: Model) -> dict[str, Renderer]:
         recipe = self.recipe
         if not recipe.decoder.max_steps:
             return {}
-        from mrf_recon.training.decoder import finish_decoder, fit_decoder
+        from mrf_recon.training.networks.decoder import finish_decoder, fit_decoder
 
         shared, last = (model.vocabulary, recipe.geometry), (recipe.seed, self.quiet)
         state = self._stage(
@@ -219,7 +227,7 @@ class _Training:
 
         def finish() -> Arrays:
             found = self._stage(
-                "mistakes", [*solver, wrong.grids, wrong.rounds], collect_mistakes, *collect
+                "mistakes", [*solver, wrong.grids, wrong.rounds], collect_solver_grids, *collect
             )
             return finish_decoder(state, corpus, found, *shared, wrong, *last)
 

@@ -1,5 +1,6 @@
 """A recipe: every setting of a training run, as read from a TOML file."""
 
+import dataclasses
 import math
 import os
 from collections.abc import Mapping
@@ -7,13 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from mrf_recon import limits
+from mrf_recon._utils import limits
+from mrf_recon._utils.files import PathLike, presets, read_toml
+from mrf_recon._utils.settings import from_mapping, require, unknown
 from mrf_recon.errors import InputError
 from mrf_recon.features.descriptors import Convention
 from mrf_recon.features.geometry import Geometry
-from mrf_recon.files import PathLike, presets, read_toml
-from mrf_recon.models.model import Weights
-from mrf_recon.settings import from_mapping, require, unknown
 
 RecipeLike = PathLike | Mapping[str, Any] | None
 
@@ -135,6 +135,20 @@ class MistakesRecipe(Schedule):
         require(self, 0, math.inf, "grids", "sharpness")
         require(self, 1, math.inf, "rounds")
         require(self, 0, 1, "share")
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The weight of each term of the energy. The paper's are λ and, on one location, 1 − λ."""
+
+    adjacency: float = 1.0
+    fitted_location: float = 1.0
+    corpus_location: float = 0.0
+    retrieved_location: float = 0.0
+    predicted_location: float = 0.0
+
+    def __post_init__(self) -> None:
+        require(self, -1e9, 1e9, *(weight.name for weight in dataclasses.fields(self)))
 
 
 @dataclass(frozen=True)

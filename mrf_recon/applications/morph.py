@@ -1,0 +1,83 @@
+"""Turn one histogram into another, a few words at a time."""
+
+import itertools
+import numbers
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from mrf_recon.api import draw, reconstruct
+from mrf_recon.errors import InputError
+from mrf_recon.inference.costs import Costs
+from mrf_recon.inference.mrf import MRF
+from mrf_recon.inference.registry import ConfigLike
+from mrf_recon.inference.rounding import repair
+from mrf_recon.inference.solution import Solution, TracePoint
+from mrf_recon.inference.solve import solve
+from mrf_recon.models.model import ModelLike, as_model
+from mrf_recon.models.problem import Problem
+from mrf_recon.result import Reconstruction
+
+_STAY, _ARRIVE = 1.0, 6.0  # the pulls, in units of the costs' spread at one site
+
+
+def morph(
+    hist_a: Any,
+    hist_b: Any,
+    steps: int = 16,
+    *,
+    model: ModelLike = None,
+    config: ConfigLike = None,
+    renderer: str | None = None,
+    seed: int = 0,
+) -> list[Reconstruction]:
+    """`steps` reconstructions, from that of `hist_a` to that of `hist_b`.
+
+    Each frame exchanges a few words, from the centre outwards, and relaxes the previous layout. A
+    pull towards that layout and the last one keeps the picture from jumping. The other parameters
+    are those of `reconstruct`; `config` applies to the two ends.
+    """
+    if not isinstance(steps, numbers.Integral) or not 2 <= steps <= 10_000:
+        raise InputError(f"steps counts both ends, so it must be 2 to 10,000, not {steps!r}")
+    model = as_model(model)
+    ends = [model.pyramid().counts(hist)[0] for hist in (hist_a, hist_b)]
+    first, last = (reconstruct(hist, model, config, renderer, seed) for hist in ends)
+    start, goal = first.words.ravel(), last.words.ravel()
+    places = np.indices(model.geometry.shape).reshape(2, -1).T
+    # Each word of the last frame takes over from an equal word of the first, or else a near one.
+    distance = cdist(places, places, "sqeuclidean")
+    leaving = start[linear_sum_assignment(distance - 1e9 * (goal[:, None] == start))[1]]
+    order = np.argsort(np.square(places - places.mean(axis=0)).sum(axis=1), kind="stable")
+    frames, counts = [first], ends[0].copy()
+    stops = np.linspace(0, len(order), steps).round().astype(int)
+    for before, now in itertools.pairwise(stops[:-1]):
+        np.subtract.at(counts, leaving[order[before:now]], 1)
+        np.add.at(counts, goal[order[before:now]], 1)
+        problem = model.problem(counts)
+        solution = _relax(problem, frames[-1].words.ravel(), goal, order, now, seed)
+        frames.append(draw(model, problem, solution, renderer))
+    return [*frames, last]
+
+
+def _relax(
+    problem: Problem,
+    previous: np.ndarray,
+    goal: np.ndarray,
+    order: np.ndarray,
+    done: int,
+    seed: int,
+) -> Solution:
+    """A local minimum near `previous`, in which the first `done` sites are drawn to `goal`."""
+    arrived = order[:done]
+    wanted, pull = previous.copy(), np.full(len(previous), _STAY)
+    wanted[arrived], pull[arrived] = goal[arrived], _ARRIVE
+    unary = problem.unary - Costs(problem).scale * pull[:, None] * (
+        wanted[:, None] == problem.words
+    )
+    pulled = MRF(unary, problem.edges, problem.pairwise, problem.table_index, problem.counts)
+    start = problem.labels(repair(wanted, problem.bag.hist, order, np.random.default_rng(seed)))
+    found = solve(pulled, "hill_climb", seed=seed, initial=start)
+    end = TracePoint(found.seconds, problem.energy(found.labels), -np.inf)
+    return Solution(found.labels, end.energy, end.lower_bound, "converged", [end])

@@ -1,0 +1,28 @@
+"""QAPLIB: n, then matrices A and B. A permutation p costs Σ A[i, j] · B[p(i), p(j)]."""
+
+import re
+
+import numpy as np
+
+from mrf_recon.errors import InputError
+from mrf_recon.formats.problems.tokens import Numbers
+from mrf_recon.inference.mrf import MRF, ScaledTables
+
+
+def parse_qaplib(text: str) -> MRF:
+    """Sites are A's indices and labels are B's, each used once."""
+    text = re.sub(r"#.*", "", text).replace(",", " ")
+    start = re.search(r"^[ \t]*\d[-+\d \t.]*$", text, re.MULTILINE)  # below any title
+    numbers = Numbers(text[start.start() if start else 0 :])
+    n = numbers.whole("the size", 1)
+    if numbers.left == n + 1 and n > 1:
+        raise InputError("this looks like a QAPLIB solution (.sln), not a problem")
+    if start and numbers.left > 2 * n * n and len(start[0].split()) == 2:
+        numbers.take(1, "the optimum")  # some instances state it beside the size
+    flow, distance = (numbers.take(n * n, f"matrix {name}").reshape(n, n) for name in "AB")
+    numbers.finish()
+    unary = np.outer(flow.diagonal(), distance.diagonal())
+    if np.array_equal(distance, distance.T):
+        flow = np.triu(flow + flow.T)
+    edges = np.argwhere((flow != 0) & ~np.eye(n, dtype=bool))
+    return MRF(unary, edges, ScaledTables(distance, flow[tuple(edges.T)]), counts=np.ones(n))

@@ -1,0 +1,1 @@
+"""Solvers that prove their answer."""

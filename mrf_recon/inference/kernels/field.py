@@ -1,0 +1,200 @@
+"""The cost field that makes local search cheap: field[i, l] is what label l would cost at site i.
+
+A move's gain is read off the field, and a move updates only its neighbours' rows. Label L stands
+for a hole, a site with no label yet.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mrf_recon._utils import limits
+from mrf_recon.inference.costs import Costs
+from mrf_recon.inference.kernels.jit import helper, kernel, signed
+from mrf_recon.inference.kernels.simd import aligned_zeros
+
+_CACHED_ENTRIES = 1 << 15  # smaller tables fit the cache anyway
+_FINE_STEP, _COARSE_STEP = 0.01, 0.08  # the largest allowed, as shares of the costs' scale
+
+
+class Graph(NamedTuple):
+    """The read-only part of a search, with costs in multiples of `unit`."""
+
+    unary: np.ndarray  # (n, width)
+    rows: np.ndarray  # (L + 1, tables × width): all that one label adds to its neighbours' rows
+    diagonal: np.ndarray  # (tables × width): the cost of equal labels at both ends
+    start: np.ndarray  # site i has arcs start[i]:start[i + 1]
+    arcs: np.ndarray  # (arcs, 3): neighbour, and the offsets in `rows` of the table and transpose
+    weight: np.ndarray
+    span_start: np.ndarray  # site i has spans span_start[i]:span_start[i + 1]
+    spans: np.ndarray  # (spans, 4): field offset, `rows` offset, length, arc; see `_spans`
+    capacity: np.ndarray  # (L + 1,)
+    swaps: bool  # whether sites exchange labels; needed only with counts
+    relabels: bool  # whether one site can change alone
+    unit: float
+
+
+class State(NamedTuple):
+    """One labelling under search."""
+
+    labels: np.ndarray
+    field: np.ndarray  # (n, width)
+    flat: np.ndarray  # the same memory, as one vector
+    spare: np.ndarray  # (L + 1,) uses left of each label
+    gains: np.ndarray  # (n + L,) scratch: the energy change of each move of one site
+    random: np.ndarray
+
+
+def build_graph(costs: Costs, coarse: bool = False) -> Graph:
+    """Lay the costs out for search, as integers where that is accurate enough.
+
+    A move's time goes on reading tables. They are int16, or if `coarse`, int8, which fits a
+    reconstruction's tables in the second cache; that suits a search that is polished afterwards.
+    """
+    size, unary, means = costs.n_labels, costs.unary, np.zeros(len(costs.tables))
+    unit, table_dtype = _quantisation(costs, coarse)
+    dtype, width = (np.int16, -(-(size + 1) // 32) * 32) if unit else (np.float64, size + 1)
+    if not costs.forbidden_pairs:
+        means = costs.tables.mean(axis=(1, 2))  # so that a hole, at 0, is an average neighbour
+    arcs = np.lexsort((costs.target, costs.source))
+    source, target = costs.source[arcs], costs.target[arcs]
+    # Tables in the order of their offsets make a grid row's neighbours one contiguous span.
+    first = np.unique(costs.table, return_index=True)[1]
+    place = np.argsort(np.argsort((costs.target - costs.source)[first], kind="stable"))
+    gaps = (costs.target - costs.source)[first]
+    place = place + (gaps > 0)  # an empty table for the site itself joins the spans on both sides
+    limits.check_memory(
+        "local search", np.dtype(table_dtype).itemsize * (size + 1) * (len(place) + 1) * width
+    )
+    rows = aligned_zeros((size + 1, len(place) + 1, width), table_dtype)
+    step = max(1, (1 << 18) // size**2)
+    for t in range(0, len(means), step):
+        block = costs.tables[t : t + step] - means[t : t + step, None, None]
+        block = (np.rint(block / unit) if unit else block).astype(table_dtype)
+        rows[:size, place[2 * t : 2 * (t + step) : 2], :size] = block.transpose(1, 0, 2)
+        rows[:size, place[2 * t + 1 : 2 * (t + step) : 2], :size] = block.transpose(2, 0, 1)
+    diagonal = np.zeros(rows.shape[1:], dtype)
+    diagonal[:, :size] = rows[np.arange(size), :, np.arange(size)].T
+    padded = aligned_zeros((costs.n_sites, width), dtype)
+    if unit:
+        allowed = unary < costs.penalty
+        centred = unary - (unary * allowed).sum(1, keepdims=True) / np.maximum(
+            allowed.sum(1, keepdims=True), 1
+        )
+        unary = np.where(allowed, np.rint(centred / unit), 2 * 32767 // 3)
+    padded[:, :size] = unary
+    table, weight = place[costs.table[arcs]], costs.weight[arcs]
+    span_start, spans = _spans(source, target, table, weight, int((gaps < 0).sum()), costs.n_sites)
+    capacity = np.full(size, costs.n_sites) if costs.capacity is None else costs.capacity
+    return Graph(
+        padded,
+        rows.reshape(size + 1, -1),
+        diagonal.ravel(),
+        np.searchsorted(source, np.arange(costs.n_sites + 1)).astype(np.uint32),
+        np.stack([target, table * width, place[costs.table[arcs] ^ 1] * width], 1).astype(
+            np.uint32
+        ),
+        weight.astype(dtype),
+        span_start,
+        (spans * [width, width, width, 1]).astype(np.uint32),
+        np.append(capacity, 0),
+        costs.capacity is not None,
+        not costs.tight,
+        unit or 1.0,
+    )
+
+
+def new_state(graph: Graph, seed: int, labels: np.ndarray | None = None) -> State:
+    """A state that holds `labels`, or only holes."""
+    n, hole = len(graph.unary), len(graph.capacity) - 1
+    field = aligned_zeros(graph.unary.shape, graph.unary.dtype)
+    field[:] = graph.unary
+    state = State(
+        np.full(n, hole, np.uint32), field, field.ravel(), graph.capacity.copy(),
+        np.empty(n + hole), np.array([seed], np.uint64),
+    )  # fmt: skip
+    if labels is not None:
+        set_labels(graph, state, labels.astype(np.uint32))
+    return state
+
+
+def _quantisation(costs: Costs, coarse: bool) -> tuple[float, type]:
+    """A step at which no field entry can overflow int16, or 0 for float64; and the tables' type."""
+    if costs.tables.size < _CACHED_ENTRIES or costs.forbidden_pairs or (costs.weight != 1).any():
+        return 0.0, np.float64
+    means, highs = costs.tables.mean(axis=(1, 2)), costs.tables.max(axis=(1, 2))
+    reach = np.maximum(means, highs - means)[costs.table // 2]
+    allowed = costs.unary < costs.penalty
+    largest = np.bincount(costs.source, reach, costs.n_sites) + (costs.unary * allowed).max(axis=1)
+    room = (32767 if allowed.all() else 32767 // 3) - np.bincount(costs.source).max() - 1
+    if not 0 < largest.max() < _FINE_STEP * room:
+        return 0.0, np.float64
+    step = max(largest.max() / room, reach.max() / 127)
+    return (step, np.int8) if coarse and step < _COARSE_STEP else (largest.max() / room, np.int16)
+
+
+def _spans(
+    source: np.ndarray,
+    target: np.ndarray,
+    table: np.ndarray,
+    weight: np.ndarray,
+    empty: int,
+    n: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Merge arcs whose neighbours and tables are both consecutive into one long vector update."""
+    step = np.diff(target)
+    over_self = (step == 2) & (target[:-1] + 1 == source[1:]) & (table[:-1] + 1 == empty)
+    joined = (np.diff(source) == 0) & (np.diff(table) == step) & (np.diff(weight) == 0)
+    first = np.flatnonzero(np.append(True, ~(joined & ((step == 1) | over_self))))[: len(source)]
+    last = np.append(first[1:], len(source))[: len(first)] - 1
+    spans = np.stack([target[first], table[first], target[last] - target[first] + 1, first], 1)
+    return np.searchsorted(source[first], np.arange(n + 1)).astype(np.uint32), spans
+
+
+@helper
+def relabel(graph: Graph, state: State, site: int, label: int) -> None:
+    """Give one site a label, and update the field."""
+    before = state.labels[site]
+    if before == label:
+        return
+    state.labels[site] = label
+    state.spare[before] += 1
+    state.spare[label] -= 1
+    field, gained, lost = state.flat, graph.rows[label], graph.rows[before]
+    for s in range(graph.span_start[site], graph.span_start[site + 1]):
+        to, at, length = graph.spans[s, 0], graph.spans[s, 1], graph.spans[s, 2]
+        weight = graph.weight[graph.spans[s, 3]]
+        for k in range(np.uint64(length)):
+            field[to + k] += weight * (gained[at + k] - lost[at + k])
+
+
+@helper
+def swap(graph: Graph, state: State, i: int, j: int) -> None:
+    """Exchange two sites' labels."""
+    a, b = signed(state.labels[i]), signed(state.labels[j])
+    relabel(graph, state, i, b)
+    relabel(graph, state, j, a)
+
+
+@helper
+def swap_correction(graph: Graph, arc: int, a: int, b: int) -> float:
+    """What the field gets wrong when the two ends of an arc, labelled a and b, swap."""
+    there, back = graph.arcs[arc, 1], graph.arcs[arc, 2]
+    crossed = graph.rows[a, there + b] + graph.rows[a, back + b]
+    return graph.weight[arc] * (crossed - graph.diagonal[there + a] - graph.diagonal[there + b])
+
+
+@kernel
+def set_labels(graph: Graph, state: State, labels: np.ndarray) -> None:
+    """Move to another labelling, touching only the sites that differ."""
+    for i in range(len(labels)):
+        relabel(graph, state, i, signed(labels[i]))
+
+
+@kernel
+def total(graph: Graph, state: State) -> float:
+    """The energy in the graph's units, up to a constant. The field counts each edge twice."""
+    energy = 0.0
+    for i in range(len(state.labels)):
+        energy += state.field[i, state.labels[i]] + graph.unary[i, state.labels[i]]
+    return energy / 2

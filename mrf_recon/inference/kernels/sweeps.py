@@ -1,0 +1,78 @@
+"""Site-by-site moves: a heat bath at a temperature, and descent to a local minimum."""
+
+import math
+
+import numpy as np
+
+from mrf_recon.inference.kernels.field import Graph, State, relabel, swap, swap_correction
+from mrf_recon.inference.kernels.jit import below, helper, kernel, uniform
+
+_PARTNERS = 1024  # a site tries at most this many swaps a visit, which keeps a sweep linear
+_NEGLIGIBLE = 8.0  # temperatures above the best move
+EPSILON = 1e-9  # smaller gains may be rounding noise
+
+
+@helper
+def _score_moves(graph: Graph, state: State, i: int, first: int, partners: int) -> int:
+    """Fill `gains` with swaps from site `first` on, then relabellings. Returns how many."""
+    labels, field, gains = state.labels, state.field, state.gains
+    a, own = labels[i], state.field[i]
+    here = own[a]
+    for k in range(np.uint64(partners)):
+        j = np.uint64(first) + k
+        b = labels[j]
+        gains[k] = own[b] - here + field[j, a] - field[j, b] if b != a else np.inf
+    if partners:
+        for arc in range(graph.start[i], graph.start[i + 1]):
+            j = graph.arcs[arc, 0]
+            if first <= j < first + partners:
+                gains[np.uint64(j - first)] += swap_correction(graph, arc, a, labels[j])
+    if not graph.relabels:
+        return partners
+    for b in range(len(state.spare) - 1):
+        gains[partners + b] = own[b] - here if state.spare[b] > 0 and b != a else np.inf
+    return partners + len(state.spare) - 1
+
+
+@helper
+def visit(graph: Graph, state: State, i: int, temperature: float) -> bool:
+    """Make one of site i's moves, or none, with Boltzmann odds. Returns whether it moved."""
+    n, gains = len(state.labels), state.gains
+    partners = min(n, _PARTNERS) if graph.swaps else 0
+    first = 0
+    if 0 < partners < n:
+        first = min(max(below(state.random, n + partners) - partners, 0), n - partners)
+    count = _score_moves(graph, state, i, first, partners)
+    # One pass of weighted reservoir sampling, with odds relative to the best gain so far.
+    chosen, low, odds = -1, -EPSILON, 1.0
+    cutoff = low + _NEGLIGIBLE * temperature
+    for k in range(count):
+        gain = gains[k]
+        if gain < cutoff:
+            if temperature == 0:
+                chosen, cutoff = k, gain
+                continue
+            weight = 1.0
+            if gain < low:
+                odds *= math.exp((gain - low) / temperature)
+                low, cutoff = gain, gain + _NEGLIGIBLE * temperature
+            else:
+                weight = math.exp((low - gain) / temperature)
+            odds += weight
+            if uniform(state.random) * odds < weight:
+                chosen = k
+    if chosen >= partners:
+        relabel(graph, state, i, chosen - partners)
+    elif chosen >= 0:
+        swap(graph, state, i, first + chosen)
+    return chosen >= 0
+
+
+@kernel
+def heat_bath(graph: Graph, state: State, temperatures: np.ndarray) -> int:
+    """Visit every site once at each temperature, given in the graph's units. Counts the moves."""
+    moves = 0
+    for temperature in temperatures:
+        for i in range(len(state.labels)):
+            moves += visit(graph, state, i, temperature)
+    return moves

@@ -1,0 +1,119 @@
+"""Moves chosen among all sites at once: steepest descent, and tabu search."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mrf_recon.inference.kernels.field import Graph, State, relabel, swap, swap_correction
+from mrf_recon.inference.kernels.jit import below, helper, kernel, signed
+from mrf_recon.inference.kernels.sweeps import EPSILON
+
+
+class Memory(NamedTuple):
+    """What a scan of all moves keeps between steps."""
+
+    corrections: np.ndarray  # (n, n) `swap_correction` of each pair; empty without swaps
+    current: np.ndarray  # (n,) scratch: each site's own field entry
+    banned: np.ndarray  # (n, L) the step until which a label may not return to a site
+    best: np.ndarray  # (n,) the best labelling met
+
+
+def new_memory(graph: Graph) -> Memory:
+    """Scratch space for `climb`."""
+    n = len(graph.unary)
+    return Memory(
+        np.zeros((n, n) if graph.swaps else (0, 0)),
+        np.zeros(n),
+        np.zeros((n, len(graph.capacity) - 1), np.int32),
+        np.zeros(n, np.uint32),
+    )
+
+
+def scan_size(graph: Graph) -> int:
+    """The number of moves that one step looks at."""
+    n = len(graph.unary)
+    return graph.swaps * n * n // 2 + graph.relabels * n * len(graph.capacity) + 1
+
+
+@helper
+def _correct(graph: Graph, state: State, memory: Memory, i: int) -> None:
+    row = memory.corrections[i]
+    for arc in range(graph.start[i], graph.start[i + 1]):
+        row[graph.arcs[arc, 0]] = 0
+    for arc in range(graph.start[i], graph.start[i + 1]):
+        j = graph.arcs[arc, 0]
+        row[j] += swap_correction(graph, arc, state.labels[i], state.labels[j])
+        memory.corrections[j, i] = row[j]
+
+
+@helper
+def _best_move(
+    graph: Graph, state: State, memory: Memory, step: int, record: float
+) -> tuple[float, int, int]:
+    """`(gain, i, j)`: swap i and j, or give i label j − n. A banned move must beat `record`."""
+    labels, field, banned, current = state.labels, state.field, memory.banned, memory.current
+    n = len(labels)
+    low, best_i, best_j = np.inf, -1, -1
+    for i in range(n):
+        current[i] = field[i, labels[i]]
+    for i in range(n):
+        a, own, here = labels[i], field[i], current[i]
+        if graph.swaps:
+            corrections = memory.corrections[i]
+            for j in range(np.uint64(i)):
+                b = labels[j]
+                gain = (own[b] + field[j, a]) + (corrections[j] - current[j]) - here
+                if (
+                    gain < low
+                    and a != b
+                    and (gain < record or min(banned[i, b], banned[j, a]) <= step)
+                ):
+                    low, best_i, best_j = gain, i, signed(j)
+        if graph.relabels:
+            for c in range(len(state.spare) - 1):
+                gain = own[c] - here
+                if (
+                    gain < low
+                    and c != a
+                    and state.spare[c] > 0
+                    and (gain < record or banned[i, c] <= step)
+                ):
+                    low, best_i, best_j = gain, i, n + c
+    return low, best_i, best_j
+
+
+@kernel
+def climb(graph: Graph, state: State, memory: Memory, steps: int, tenure: int) -> int:
+    """Take the best move up to `steps` times, and leave the best labelling met in `memory.best`.
+
+    With `tenure` 0, stop at a local minimum. Otherwise go on, uphill if need be, and ban undoing
+    a move for up to `tenure` steps. Returns the number of steps taken.
+    """
+    labels, n = state.labels, len(state.labels)
+    memory.banned[:] = 0
+    for i in range(n):
+        memory.best[i] = labels[i]
+        if graph.swaps:
+            _correct(graph, state, memory, i)
+    above_best = 0.0
+    for step in range(steps):
+        gain, i, j = _best_move(graph, state, memory, step, -above_best - EPSILON)
+        if i < 0 or (tenure == 0 and gain > -EPSILON):
+            return step
+        if tenure:
+            memory.banned[i, labels[i]] = step + 2 + below(state.random, tenure)
+        if j < n:
+            if tenure:
+                memory.banned[j, labels[j]] = step + 2 + below(state.random, tenure)
+            swap(graph, state, i, j)
+            _correct(graph, state, memory, j)
+        else:
+            relabel(graph, state, i, j - n)
+        if graph.swaps:
+            _correct(graph, state, memory, i)
+        above_best += gain
+        if above_best < -EPSILON:
+            above_best = 0.0
+            for k in range(n):
+                memory.best[k] = labels[k]
+    return steps

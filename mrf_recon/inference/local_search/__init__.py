@@ -1,0 +1,1 @@
+"""Solvers that move one or two labels at a time."""

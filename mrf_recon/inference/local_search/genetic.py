@@ -1,0 +1,66 @@
+"""Kato and Harada's genetic algorithm with hill climbing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrf_recon._utils.settings import require
+from mrf_recon.inference.kernels.field import set_labels, total
+from mrf_recon.inference.lattice import detect_grid
+from mrf_recon.inference.local_search.driver import descend, first_state, scan_memory
+from mrf_recon.inference.rounding import random_labels, repair
+from mrf_recon.inference.run import Options, Run
+
+
+@dataclass(frozen=True)
+class GeneticOptions(Options):
+    """An iteration is one child. `crowding` is the chance that it replaces a near-duplicate."""
+
+    population: int = 100
+    crowding: float = 0.2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self, 2, 2000, "population")
+        require(self, 0, 1, "crowding")
+
+
+def genetic(run: Run, options: GeneticOptions) -> None:
+    """Breed until the best member is no better than the worst."""
+    costs, rng, size = run.costs, run.rng, options.population
+    state, memory = first_state(run), scan_memory(run)
+    # Without a grid, a site's number is its position.
+    places = np.indices(detect_grid(costs) or (1, costs.n_sites)).reshape(2, -1).T
+
+    def improve(labels: np.ndarray) -> tuple[np.ndarray, float]:
+        set_labels(run.graph, state, labels.astype(np.uint32))
+        descend(run, state, memory)
+        return state.labels.copy(), total(run.graph, state)
+
+    members, energies = np.empty((size, costs.n_sites), np.uint32), np.empty(size)
+    for k in range(size):
+        start = random_labels(costs.n_sites, costs.n_labels, costs.capacity, rng)
+        members[k], energies[k] = improve(start if k else state.labels)
+        run.offer(members[k])
+        if run.expired:
+            run.status = "time_limit"
+            return
+    alike = np.stack([(members == member).sum(axis=1) for member in members])
+    np.fill_diagonal(alike, -1)
+    for _ in run.iterations(200_000):
+        if np.ptp(energies) < 1e-6:
+            break
+        mother, father = members[rng.choice(size, 2, replace=False)]
+        distance = np.hypot(*(places - places[rng.integers(costs.n_sites)]).T)
+        mixed = np.where(distance < distance.mean(), mother, father)
+        child, energy = improve(repair(mixed, costs.capacity, rng.permutation(costs.n_sites), rng))
+        if energy >= energies.max() - 1e-6:
+            continue
+        if energy < energies.min():
+            run.offer(child)
+        loser = int(energies.argmax())
+        if rng.random() < options.crowding:
+            loser = max(divmod(int(alike.argmax()), size), key=lambda k: energies[k])
+        members[loser], energies[loser] = child, energy
+        alike[loser] = alike[:, loser] = (members == child).sum(axis=1)
+        alike[loser, loser] = -1

@@ -1,0 +1,1 @@
+"""Loopy BP and TRW-S."""

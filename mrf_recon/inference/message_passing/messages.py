@@ -1,0 +1,84 @@
+"""Steps that loopy BP and TRW-S share. A message is a row of costs over its target's labels."""
+
+import numpy as np
+
+from mrf_recon.inference.costs import Costs
+from mrf_recon.inference.kernels.jit import helper, kernel
+from mrf_recon.inference.kernels.simd import LANES
+from mrf_recon.inference.rounding import assign
+
+
+@helper
+def add_incoming(belief: np.ndarray, messages: np.ndarray, arcs: np.ndarray) -> None:
+    """Add the messages on `arcs` to one site's belief."""
+    for h in arcs:
+        message = messages[h]
+        for b in range(len(belief)):
+            belief[b] += message[b]
+
+
+@kernel
+def sum_incoming(
+    beliefs: np.ndarray, messages: np.ndarray, start: np.ndarray, arcs: np.ndarray
+) -> None:
+    """Add every message to its target's belief."""
+    for i in range(len(beliefs)):
+        add_incoming(beliefs[i], messages, arcs[start[i] : start[i + 1]])
+
+
+def beliefs_of(costs: Costs, unary: np.ndarray, messages: np.ndarray) -> np.ndarray:
+    """(n, width) costs of each label: the unary plus every incoming message."""
+    beliefs = costs.padded(unary)
+    sum_incoming(beliefs, messages, *costs.arcs_into)
+    return beliefs
+
+
+def decode(
+    costs: Costs, unary: np.ndarray, messages: np.ndarray, order: np.ndarray
+) -> list[np.ndarray]:
+    """Label sites in `order`, each given the earlier ones, the messages and the counts left.
+
+    With counts there is a second labelling: the Hungarian rounding of those conditional costs.
+    """
+    labels, conditional = np.full(costs.n_sites, -1), costs.padded(unary)
+    spare = np.full(costs.n_labels, costs.n_sites) if costs.capacity is None else costs.capacity
+    _decode(
+        conditional, labels, spare.copy(), order, messages, *costs.arcs_into,
+        costs.source, costs.table, costs.weight, costs.panels,
+    )  # fmt: skip
+    if costs.capacity is None:
+        return [labels]
+    return [labels, assign(conditional[:, : costs.n_labels], costs.capacity)]
+
+
+@kernel
+def _decode(
+    conditional: np.ndarray,
+    labels: np.ndarray,
+    spare: np.ndarray,
+    order: np.ndarray,
+    messages: np.ndarray,
+    start: np.ndarray,
+    arcs: np.ndarray,
+    source: np.ndarray,
+    table: np.ndarray,
+    weight: np.ndarray,
+    panels: np.ndarray,
+) -> None:
+    for i in order:
+        row = conditional[i]
+        for k in range(start[i], start[i + 1]):
+            h = arcs[k]
+            a = labels[source[h]]
+            if a < 0:
+                add_incoming(row, messages, arcs[k : k + 1])
+                continue
+            for p in range(panels.shape[1]):
+                for lane in range(LANES):
+                    row[p * LANES + lane] += np.float32(weight[h]) * panels[table[h], p, a, lane]
+        best = -1
+        for b in range(len(spare)):
+            if spare[b] > 0 and (best < 0 or row[b] < row[best]):
+                best = b
+        labels[i] = best
+        spare[best] -= 1

@@ -1,0 +1,88 @@
+"""What a model is made of, and the one registry through which its file names those parts."""
+
+import dataclasses
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from mrf_recon.errors import InputError
+from mrf_recon.features.bag import Bag
+from mrf_recon.features.geometry import Geometry
+from mrf_recon.features.grid import GridFeatures
+from mrf_recon.models.terms.adjacency import CountAdjacency, FactoredAdjacency
+from mrf_recon.models.terms.location import CorpusLocation, FittedLocation, RetrievedLocation
+from mrf_recon.models.terms.placer import Placer
+from mrf_recon.rendering.decoder import Decoder
+from mrf_recon.rendering.hoggles import Hoggles
+
+
+@runtime_checkable
+class UnaryTerm(Protocol):
+    """A cost for a word at a site."""
+
+    def unary(self, bag: Bag) -> np.ndarray:
+        """(sites, len(bag.words)) costs."""
+
+
+@runtime_checkable
+class PairwiseTerm(Protocol):
+    """A cost for two words at an offset."""
+
+    def pairwise(self, words: np.ndarray) -> np.ndarray:
+        """(offsets, L, L) costs of these L words, at the `half_offsets` of some radius."""
+
+
+@runtime_checkable
+class Renderer(Protocol):
+    """Draws a word grid."""
+
+    def render(self, words: np.ndarray, geometry: Geometry) -> np.ndarray:
+        """(rows, cols) words → an (H, W) picture, roughly in [0, 1]."""
+
+
+Term = UnaryTerm | PairwiseTerm
+
+PARTS: dict[str, type] = {
+    "grid features": GridFeatures,
+    "factored adjacency": FactoredAdjacency,
+    "count adjacency": CountAdjacency,
+    "fitted location": FittedLocation,
+    "corpus location": CorpusLocation,
+    "retrieved location": RetrievedLocation,
+    "placer": Placer,
+    "decoder": Decoder,
+    "hoggles": Hoggles,
+}
+
+
+def register_part(kind: str, part: type) -> None:
+    """Let model files hold your own renderer or term, under the name `kind`.
+
+    `part` is a dataclass whose fields are arrays, numbers, text or such dataclasses. It has a
+    method `render(words, geometry)`, `unary(bag)` or `pairwise(words)`. Register it before saving
+    and before loading. If it has `check(n_words, geometry)`, loading calls that.
+
+    >>> @dataclass(frozen=True)
+    ... class Tiles:
+    ...     greys: np.ndarray
+    ...     def render(self, words, geometry):
+    ...         return cv2.resize(self.greys[words], (geometry.width, geometry.height))
+    >>> mrf_recon.register_part("tiles", Tiles)
+    >>> model.with_renderer("tiles", Tiles(np.random.rand(model.n_words))).save("mine.npz")
+    """
+    if kind in PARTS and PARTS[kind].__module__.startswith("mrf_recon."):
+        raise InputError(f"{kind!r} is a built-in part; choose another name")
+    if not (isinstance(part, type) and dataclasses.is_dataclass(part)):
+        raise InputError(f"a part is a dataclass, not {part!r}")
+    if not issubclass(part, Renderer | UnaryTerm | PairwiseTerm):
+        raise InputError("a part needs a method called render, unary or pairwise")
+    PARTS[kind] = part
+
+
+def kind_of(part: object) -> str:
+    """The name under which a part's class is registered."""
+    for kind, known in PARTS.items():
+        if type(part) is known:
+            return kind
+    name = type(part).__name__
+    raise InputError(f"{name} is not registered; call mrf_recon.register_part('a name', {name})")

@@ -1,0 +1,1 @@
+"""Photos → what the networks learn from."""
