@@ -4,10 +4,10 @@ BIN := .venv/bin
 
 .PHONY: demo test lint clean
 
-demo: .venv/runtime.done .venv/kernels.done
+demo: .venv/runtime.done
 	$(BIN)/mrf-recon demo -o demo.png
 
-test: .venv/dev.done .venv/kernels.done
+test: .venv/dev.done
 	$(BIN)/pytest
 
 lint: .venv/dev.done
@@ -23,11 +23,6 @@ $(BIN)/python:
 
 .venv/runtime.done: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e .
-	touch $@
-
-# numba's cache does not notice a change to a helper in another file.
-.venv/kernels.done: $(shell find mrf_recon/inference -name '*.py') | $(BIN)/python
-	find mrf_recon/inference -name '*.nb[ic]' -delete
 	touch $@
 
 # The tests run against one known release of PyTorch.

@@ -58,7 +58,7 @@ def main():
         "BP": {"solver": "lbp", "max_iter": 12, "marginals": False},
     }
     for case in load_cases(model, named_images(options.folder, options.limit)):
-        problem = model.problem(model.pyramid().histogram(case.words))
+        problem = model.problem(case.vector)
         graph = build_graph(Costs(problem), coarse=True)
         mother, father = (
             mrf_recon.solve(problem, {"max_iter": 2, "population": 2}, seed=k).labels

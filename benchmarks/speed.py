@@ -180,7 +180,7 @@ def main():
     if options.side:
         return solve_side(model, options.side)
     cases = load_cases(model, named_images(options.folder, options.limit))
-    problems = [model.problem(model.pyramid().histogram(case.words)) for case in cases]
+    problems = [model.problem(case.vector) for case in cases]
     for name in options.only:
         parts[name](model, problems)
 

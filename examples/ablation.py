@@ -27,7 +27,7 @@ def scores(cases, model, config, title, radius=np.inf, counts=True):
     reach = np.abs(half_offsets(model.terms["adjacency"].radius)).max(axis=1)
 
     def attempt(case):
-        full = model.problem(model.pyramid().histogram(case.words))
+        full = model.problem(case.vector)
         kept = reach[full.table_index] <= radius
         problem = mrf_recon.MRF(
             full.unary,

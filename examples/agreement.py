@@ -16,7 +16,7 @@ def main():
     model, cases = common.load(options)
     shares, right = [], []
     for case in tqdm(cases):
-        hist = model.pyramid().histogram(case.words)
+        hist = case.vector
         result, share = mrf_recon.agreement(
             hist, options.searches, model=model, config=options.config
         )

@@ -8,7 +8,7 @@ import matplotlib
 from tqdm import tqdm
 
 import mrf_recon
-from mrf_recon._utils.files import atomic_write, write_text
+from mrf_recon._utils.outputs import atomic_write, write_text
 from mrf_recon.cli.options import positive
 from mrf_recon.evaluation.samples import named_images
 from mrf_recon.evaluation.scoring import format_table, load_cases, mean_scores, score_case

@@ -32,7 +32,7 @@ def main():
         config |= {"marginals": False} if "marginals" in config else {}
 
         def attempt(case, config=config):
-            problem = model.problem(model.pyramid().histogram(case.words))
+            problem = model.problem(case.vector)
             raw = mrf_recon.solve(problem, config, threads=1)
             polished = mrf_recon.solve(problem, "polish_only", initial=raw.labels)
             before, after = (

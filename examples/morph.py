@@ -7,7 +7,7 @@ import common
 import numpy as np
 
 import mrf_recon
-from mrf_recon._utils.files import atomic_write
+from mrf_recon._utils.outputs import atomic_write
 from mrf_recon.evaluation.samples import sample_photos
 from mrf_recon.features.images import save_picture, to_pillow
 

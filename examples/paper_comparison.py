@@ -36,7 +36,9 @@ class WholeImageBaselines:
                 :500
             ]
             pairs = [(g, model.render(g.reshape(model.geometry.shape))) for g in grids]
-        self.hists = np.array([model.pyramid().histogram(words) for words, _ in pairs], np.float32)
+        self.hists = np.array(
+            [np.bincount(words.ravel(), minlength=model.n_words) for words, _ in pairs], np.float32
+        )
         self.pictures = np.array([picture for _, picture in pairs])
         self.mean = self.pictures.mean(axis=0)
         # Both halves of the dictionary are learned on principal components, for speed.
@@ -71,7 +73,7 @@ def main():
     )
 
     def attempt(case):
-        hist = model.pyramid().histogram(case.words)
+        hist = case.vector
         ours = mrf_recon.reconstruct(hist, model, threads=1)
         theirs = mrf_recon.reconstruct(hist, paper, "paper", "hoggles", threads=1)
         shuffled = (

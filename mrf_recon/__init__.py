@@ -5,6 +5,7 @@
 >>> mrf_recon.reconstruct(hist).save("cup.png")
 """
 
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from mrf_recon.api import VocabularyWarning, encode, reconstruct
@@ -23,14 +24,16 @@ from mrf_recon.inference.registry import register_solver
 from mrf_recon.inference.run import Options, Run
 from mrf_recon.inference.solution import Interrupted, Solution
 from mrf_recon.inference.solve import solve
+from mrf_recon.models.adaptation.adapt import adapt
 from mrf_recon.models.model import Model, load_model
 from mrf_recon.models.parts import register_part
 from mrf_recon.models.problem import Problem
-from mrf_recon.result import Reconstruction
+from mrf_recon.result import Reconstruction, Trust
 
 if TYPE_CHECKING:
     from mrf_recon.training.pipeline import train
 
+__version__ = version("mrf_recon")
 __all__ = [
     "MRF",
     "Bag",
@@ -45,7 +48,9 @@ __all__ = [
     "Run",
     "ScaledTables",
     "Solution",
+    "Trust",
     "VocabularyWarning",
+    "adapt",
     "agreement",
     "encode",
     "load_model",

@@ -1,86 +1,147 @@
 """The straight line: image → histogram → MRF → solution → word grid → image."""
 
+import dataclasses
 import warnings
-from typing import Any
+from typing import Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from mrf_recon._utils.validation import check_seed
+from mrf_recon.errors import InputError
+from mrf_recon.evaluation.metrics import xcorr
 from mrf_recon.features.bag import Bag
+from mrf_recon.features.coding import Form
 from mrf_recon.features.images import ImageLike
-from mrf_recon.features.pyramid import Levels
-from mrf_recon.inference.registry import ConfigLike
-from mrf_recon.inference.solution import Interrupted, Solution
-from mrf_recon.inference.solve import solve
-from mrf_recon.models.cohesion import MISMATCH, is_plausible
-from mrf_recon.models.model import Model, ModelLike, as_model
-from mrf_recon.models.problem import Problem
-from mrf_recon.result import Reconstruction
+from mrf_recon.features.opaque import OpaqueFeatures
+from mrf_recon.inference.registry import ConfigLike, read_config
+from mrf_recon.inference.solution import Interrupted
+from mrf_recon.models.ceiling import relative_ceiling
+from mrf_recon.models.cohesion import MISMATCH, plausibility
+from mrf_recon.models.model import Model, ModelLike, as_model, bundled_finish
+from mrf_recon.models.sketch import Search, drawn, framed, search, sketch
+from mrf_recon.rendering.blend import resized
+from mrf_recon.result import Reconstruction, Trust
+
+_GUESS = 0.5  # a lattice whose own picture is expected to correlate less is called a guess
 
 
 class VocabularyWarning(UserWarning):
     """A histogram seems to come from another vocabulary than the model's."""
 
 
-def encode(image: ImageLike, model: ModelLike = None, *, pyramid: Levels = None) -> np.ndarray:
+def encode(image: ImageLike, model: ModelLike = None, **form: Unpack[Form]) -> np.ndarray:
     """The (K,) word counts of an image file, or of a grey, RGB or RGBA array.
 
-    With `pyramid`, such as (1, 2, 4), the counts of every cell of every level, end to end.
+    With a pyramid, the counts of every cell of every level, end to end. `form` is as in
+    `reconstruct`, and an adapted model follows its own pipeline.
+
+    >>> mrf_recon.encode("cup.jpg", pyramid=(1, 2, 4)).shape
+    (105000,)
     """
-    model = as_model(model)
-    return model.pyramid(pyramid).histogram(model.words(image))
+    return as_model(model).with_form(**form).word_features.encode(image)
 
 
 def reconstruct(
-    hist: Any,
+    hist: ArrayLike,
     model: ModelLike = None,
     config: ConfigLike = None,
     renderer: str | None = None,
     seed: int = 0,
     *,
-    pyramid: Levels = None,
-    weighting: str | None = None,
-    idf: Any = None,
     threads: int | None = None,
     progress: bool = False,
+    **form: Unpack[Form],
 ) -> Reconstruction:
     """Turn a bag-of-visual-words histogram back into a picture.
 
     Parameters
     ----------
-    hist : K counts, or L1- or L2-normalised counts, as an array, list or sparse row.
+    hist : counts, or L1- or L2-normalised counts, as an array, list or sparse row.
     model : a `Model` or its file; by default the bundled one.
     config : a solver or preset name, a TOML file or a mapping; by default "hybrid".
     renderer : "decoder" (the default) or "hoggles".
     seed, threads, progress : as in `solve`.
-    pyramid : the levels of a spatial pyramid, as in `encode`.
-    weighting : "sqrt", "tfidf" (with the (K,) `idf`) or "soft", for histograms that aren't counts.
+
+    The rest say how the vector is stored, if the model does not remember it:
+
+    pyramid : its levels in the order stored, such as (1, 2, 4). A level may be (rows, columns).
+    cell_order : "rows" or "columns". By default it is worked out from each vector.
+    storage : "cells", "words" or "words overall". With two levels or more it is worked out.
+    weighting : "sqrt", "tfidf" (with `idf`), "binary" or "soft", for values that aren't counts.
+    mean, scale : of z-scores.
+    size : the photo's (height, width), for an adapted model.
 
     Ctrl-C raises `Interrupted`, whose `result` is the best reconstruction so far.
+
+    >>> result = mrf_recon.reconstruct(hist)
+    >>> result.save("cup.png")
+    >>> print(result.trust)
     """
-    model = as_model(model)
-    renderer, bag = model.renderer_name(renderer), model.features.bag(hist, pyramid, weighting, idf)
-    result = rebuild(
-        model, bag, renderer, config=config, seed=seed, threads=threads, progress=progress
-    )
-    if not result.plausible:
-        warnings.warn(MISMATCH, VocabularyWarning, stacklevel=2)
+    model = as_model(model).with_form(**form)
+    result = rebuild(model, model.evidence(hist), config, renderer, seed, threads, progress)
+    if result.plausible is False:
+        message = (
+            MISMATCH if model.terms else "this vector is unlike those that the model learned from"
+        )
+        warnings.warn(message, VocabularyWarning, stacklevel=2)
     return result
 
 
-def rebuild(model: Model, bag: Bag, renderer: str | None, **solving: Any) -> Reconstruction:
-    """`reconstruct` for a bag, with `solve`'s own arguments."""
-    problem = model.problem(bag)
-    try:
-        return draw(model, problem, solve(problem, **solving), renderer)
-    except Interrupted as stop:
-        raise Interrupted(draw(model, problem, stop.result, renderer)) from None
+def check_settings(model: Model, config: ConfigLike, renderer: str | None, seed: int) -> None:
+    """Refuse, before any work, settings that are wrong or that the model can't use."""
+    check_seed(seed)
+    settings = read_config(config)
+    if not isinstance(model.features, OpaqueFeatures):
+        model.renderer_name(renderer)
+    elif settings != read_config(None) or renderer is not None:
+        raise InputError("this model draws straight from the vector, with no solver or renderer")
 
 
-def draw(
-    model: Model, problem: Problem, solution: Solution, renderer: str | None
+def rebuild(
+    model: Model,
+    evidence: Bag | np.ndarray,
+    config: ConfigLike = None,
+    renderer: str | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool = False,
 ) -> Reconstruction:
-    """The reconstruction that a solution stands for."""
-    words = problem.grid(solution.labels)
-    return Reconstruction(
-        model.render(words, renderer), words, solution, is_plausible(model, problem.bag.words)
+    """`reconstruct` for the result of `Model.evidence`."""
+    check_settings(model, config, renderer, seed)
+    if not isinstance(evidence, Bag):
+        assert model.direct is not None
+        plausible = model.direct.plausibility(evidence)
+        confidence = model.direct.confidence(evidence) * (plausible is not False)
+        trust = Trust(confidence, confidence < _GUESS + 0.1, plausible)
+        return Reconstruction(model.direct.picture(evidence).clip(0, 1), None, None, trust)
+    try:
+        searches = search(model, evidence, config, seed, threads, progress)
+    except Interrupted as stop:
+        result = finish(model, evidence, stop.result, renderer)
+        solution = dataclasses.replace(stop.result[0].solution, status="interrupted")
+        raise Interrupted(dataclasses.replace(result, solution=solution)) from None
+    return finish(model, evidence, searches, renderer)
+
+
+def finish(model: Model, bag: Bag, searches: list[Search], renderer: str | None) -> Reconstruction:
+    """The reconstruction that a bag's searches stand for."""
+    parts, name = model.finish or bundled_finish(), model.renderer_name(renderer)
+    found = sketch(model, bag, searches, parts.shader)
+    blend = getattr(parts, found.kind)
+    image, (confidence, layout) = (
+        blend.picture(found.pictures, found.signs),
+        blend.expected(found.signs),
     )
+    if found.kind == "foreign":
+        confidence *= relative_ceiling(model)
+    if name != model.renderer_name():
+        # Another picture is right only so far as it agrees with the best estimate.
+        best, image = image, framed(bag, drawn(model, bag, searches, name))
+        grey = image if image.ndim == 2 else image.mean(axis=2)
+        confidence *= max(xcorr(resized(grey, best.shape), best), 0)
+    plausible, share = plausibility(model, bag, found.cohesion)
+    trust = Trust(confidence * share, layout * share < _GUESS, plausible)
+    palette, solution, _ = searches[0]
+    words = palette.words[solution.labels].reshape(bag.geometry.shape)
+    return Reconstruction(image.astype(np.float64), words, solution, trust)

@@ -2,54 +2,56 @@
 
 import dataclasses
 import hashlib
-import io
-import json
-import re
-from collections.abc import Iterable, Iterator, Mapping
+import logging
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
-from PIL import Image, PngImagePlugin
-from scipy import sparse
+from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from mrf_recon._utils.files import PathLike, atomic_write, check_output, remove_partial_files
+from mrf_recon._utils.files import PathLike
 from mrf_recon._utils.parallel import Workers
-from mrf_recon._utils.validation import check_seed
-from mrf_recon.api import rebuild
+from mrf_recon.api import check_settings, finish, rebuild
 from mrf_recon.errors import InputError
 from mrf_recon.features.bag import Bag
-from mrf_recon.features.counts import check_weighting
-from mrf_recon.features.images import to_pillow
-from mrf_recon.features.pyramid import Levels, Pyramid
-from mrf_recon.formats.histograms.read import Entry
+from mrf_recon.features.coding import Form
+from mrf_recon.features.counts import apportion
+from mrf_recon.features.opaque import OpaqueFeatures
+from mrf_recon.formats import batch_folder
+from mrf_recon.formats.batch_folder import Key, Record
+from mrf_recon.formats.histograms.entries import Entry, compact_row, entries_of
 from mrf_recon.inference.registry import SOLVERS, ConfigLike, Solver, read_config
-from mrf_recon.inference.solution import Solution, TracePoint
+from mrf_recon.models import version1
 from mrf_recon.models.model import Model, ModelLike, as_model
-from mrf_recon.result import Reconstruction
-
-_NOTE = "mrf_recon"  # the PNG text chunk that describes a result
+from mrf_recon.models.sketch import search_of
+from mrf_recon.result import Reconstruction, Trust
 
 
 @dataclass(frozen=True)
 class BatchItem:
-    """The outcome for one histogram: a `result`, saved at `path` if asked, or else an `error`."""
+    """The outcome for one histogram: a `result`, saved at `path` if asked, or else an `error`.
+
+    `trust` is the result's. It is None if a resumed picture has no record of it.
+    """
 
     name: str
     error: str | None = None
     path: Path | None = None
     resumed: bool = False
-    plausible: bool = True
-    _result: Reconstruction | None = field(default=None, repr=False)
+    plausible: bool | None = None
+    trust: Trust | None = None
+    _result: Reconstruction | Callable[[], Reconstruction] | None = field(default=None, repr=False)
 
     @property
     def result(self) -> Reconstruction:
         """The reconstruction. A saved one is read from its file, with 8-bit pixels and no times."""
-        if self.error is not None:
+        if self._result is None:
             raise InputError(f"{self.name}: {self.error}")
-        return self._result or _read_result(Path(self.path or ""))
+        return self._result() if callable(self._result) else self._result
 
 
 @dataclass(frozen=True)
@@ -57,178 +59,165 @@ class _Job:
     """What every row shares, and each worker is sent once."""
 
     model: Model
-    layout: Pyramid
     config: dict[str, Any]
     solver: Solver
-    renderer: str
+    renderer: str | None
     seed: int
+
+    def run(self, values: ArrayLike) -> Reconstruction:
+        SOLVERS[self.config["solver"]] = self.solver  # a worker has not seen the registrations
+        return rebuild(
+            self.model, self.model.evidence(values), self.config, self.renderer, self.seed
+        )
+
+    def checked(self, values: ArrayLike) -> np.ndarray:
+        """What the result depends on: the counts, in whatever form they were stored."""
+        features = self.model.features
+        if isinstance(features, OpaqueFeatures):
+            return features.vector(values)
+        return features.bags(values)[0].counts
+
+    @cached_property
+    def identity(self) -> str:
+        return _digest((self.model.digest(), self.config, self.renderer, int(self.seed)))
+
+    def old_keys(self, counts: np.ndarray) -> list[str]:
+        """The keys that format version 1 gave a row. It rounded soft assignments."""
+        if counts.dtype.kind == "f" and counts.ndim == 2:
+            counts = np.stack([apportion(row, round(row.sum())) for row in counts])
+        start = hashlib.sha256(counts.tobytes()).hexdigest()
+        return [f"{start} {identity}" for identity in self._old_identities or [""]]
+
+    @cached_property
+    def _old_identities(self) -> list[str]:
+        if not (digests := version1.digests(vars(self.model))):
+            return []
+        levels = tuple(rows for rows, _ in self.model.word_features.coding.pyramid.levels)
+        return [_digest((d, self.config, self.renderer, int(self.seed), levels)) for d in digests]
+
+    def saved(self, item: BatchItem, values: ArrayLike, key: Key, record: Record) -> BatchItem:
+        """The item of a picture on disk."""
+        trust = Trust(*record["trust"]) if "trust" in record else None
+        plausible = trust.plausible if trust else None if record.get("plausible", True) else False
+        load = partial(self._load, Path(item.path or ""), values, key, record, trust)
+        return dataclasses.replace(item, plausible=plausible, trust=trust, _result=load)
+
+    def _load(
+        self, path: Path, values: ArrayLike, key: Key, record: Record, trust: Trust | None
+    ) -> Reconstruction:
+        if not record:
+            return self.run(values)
+        if trust is None:  # format version 1 kept the words, from which it follows
+            bag = Bag.of_grid(
+                np.array(record["words"]), self.model.n_words, self.model.word_features.layout()
+            )
+            found = search_of(
+                self.model.problem(bag), batch_folder.solution_of(record, record["labels"])
+            )
+            trust = finish(self.model, bag, [found], self.renderer).trust
+        return batch_folder.read(path, key, record, trust)
 
 
 def reconstruct_many(
-    hists: Any,
+    hists: Iterable[ArrayLike | Entry] | Mapping[str, ArrayLike],
     output: PathLike | None = None,
     *,
     model: ModelLike = None,
     config: ConfigLike = None,
     renderer: str | None = None,
     seed: int = 0,
-    pyramid: Levels = None,
-    weighting: str | None = None,
-    idf: Any = None,
+    overwrite: bool = False,
     n_jobs: int = -1,
     scheduler: str | None = None,
     progress: bool = True,
+    **form: Unpack[Form],
 ) -> list[BatchItem]:
     """`reconstruct` for each histogram, in order. A bad one gets an `error`, and the rest go on.
 
     Parameters
     ----------
-    hists : an (N, K) array or sparse matrix, any iterable of histograms, or a mapping from names.
+    hists : an (N, K) array, sparse matrix or DataFrame, any iterable of histograms, or a mapping
+        from names.
     output : a folder for `<name>.png`. A picture already there for the same histogram, model and
-        settings is kept, so a killed run resumes. Other settings replace it. Any other file of
-        that name is left alone, and its row gets an error.
+        settings is kept, so a killed run resumes. Any other file of that name is left alone, and
+        its row gets an error.
+    overwrite : replace a picture of the same histogram that was drawn with other settings.
     n_jobs, scheduler : local processes (−1: every core), or the address of a Dask scheduler.
 
     The other parameters are those of `reconstruct`, and each result equals its.
+
+    >>> for item in mrf_recon.reconstruct_many(hists, "pictures/"):
+    ...     print(item.name, item.error or item.trust)
     """
-    model, settings, workers = as_model(model), read_config(config), Workers(n_jobs, scheduler)
-    check_seed(seed)
-    check_weighting(weighting, idf, model.n_words)
-    layout, solver = model.pyramid(pyramid), SOLVERS[settings["solver"]]
-    job = _Job(model, layout, settings, solver, model.renderer_name(renderer), seed)
-    entries, folder = _entries(hists), None if output is None else Path(output)
-    identity = ""
+    model, settings = as_model(model).with_form(**form), read_config(config)
+    workers, folder = Workers(n_jobs, scheduler), None if output is None else Path(output)
+    check_settings(model, settings, renderer, seed)
+    renderer = model.renderer_name(renderer) if model.renderers else None
+    job, entries = (
+        _Job(model, settings, SOLVERS[settings["solver"]], renderer, seed),
+        entries_of(hists),
+    )
     if folder is not None:
-        check_output(folder / "result.png")
-        remove_partial_files(folder)
-        described = repr((model.digest(), settings, job.renderer, int(seed), layout.levels))
-        identity = hashlib.sha256(described.encode()).hexdigest()
+        batch_folder.prepare(folder)
+    elif overwrite:
+        raise InputError("overwrite needs an output folder")
 
     items: list[BatchItem] = []
-    pending: list[tuple[int, sparse.csr_array, str]] = []
-    for name, values in entries:
+    pending: dict[int, tuple[ArrayLike, Key]] = {}
+    taken: set[str] = set()
+    old = 0
+    for row, (wanted, given) in enumerate(entries):
+        name = batch_folder.file_name(wanted or f"{row:04d}", row, taken, folder)
         item = BatchItem(name, path=folder and folder / f"{name}.png")
         try:
-            counts = layout.counts(values, weighting, idf)
-            key = f"{hashlib.sha256(counts.tobytes()).hexdigest()} {identity}"
-            note = _existing_note(item.path)
-            if note.get("key", key).split()[0] != key.split()[0]:
-                raise InputError(
-                    f"{item.path} is another histogram's picture, so it was left alone"
-                )
-            if note.get("key") == key:
-                item = dataclasses.replace(item, resumed=True, plausible=note["plausible"])
+            counts, values = job.checked(given), compact_row(given)
+            key = Key(hashlib.sha512(counts.tobytes()).digest(), job.identity if folder else "")
+            record = (
+                None
+                if item.path is None
+                else batch_folder.find(item.path, key, partial(job.old_keys, counts), overwrite)
+            )
+            if record is None:
+                pending[row] = values, key
             else:
-                pending.append((len(items), sparse.csr_array(counts), key))
+                item = job.saved(dataclasses.replace(item, resumed=True), values, key, record)
+                old += "words" in record
         except InputError as error:
             item = BatchItem(name, str(error))
         items.append(item)
+    if old:
+        logging.getLogger("mrf_recon").warning(
+            "%d pictures from release 0.1 hold their exact words; --overwrite redraws them without",
+            old,
+        )
 
+    tasks = ((row, values) for row, (values, _) in pending.items())
+    done = len(items) - len(pending)
     with tqdm(
-        desc="reconstructing",
-        total=len(items),
-        initial=len(items) - len(pending),
-        unit="image",
-        disable=not progress,
+        desc="reconstructing", total=len(items), initial=done, unit="image", disable=not progress
     ) as bar:
-        for index, key, result in workers.map(_work, job, pending, ordered=False):
-            items[index] = _finish(items[index], key, result)
+        for row, result in workers.map(_work, job, tasks, ordered=False):
+            item, (values, key) = items[row], pending[row]
+            if isinstance(result, InputError):
+                items[row] = BatchItem(item.name, str(result))
+            elif item.path is None:
+                items[row] = dataclasses.replace(
+                    item, plausible=result.plausible, trust=result.trust, _result=result
+                )
+            else:
+                items[row] = job.saved(
+                    item, values, key, batch_folder.write(item.path, key, result)
+                )
             bar.update()
     return items
 
 
-def _work(
-    job: _Job, task: tuple[int, sparse.csr_array, str]
-) -> tuple[int, str, Reconstruction | InputError]:
-    index, counts, key = task
-    SOLVERS[job.config["solver"]] = job.solver  # a worker has not seen the caller's registrations
+def _work(job: _Job, task: tuple[int, ArrayLike]) -> tuple[int, Reconstruction | InputError]:
     try:
-        return (
-            index,
-            key,
-            rebuild(
-                job.model,
-                Bag(counts.toarray(), job.model.geometry, job.layout.finest),
-                job.renderer,
-                config=job.config,
-                seed=job.seed,
-            ),
-        )
+        return task[0], job.run(task[1])
     except InputError as error:
-        return index, key, error
+        return task[0], error
 
 
-def _finish(item: BatchItem, key: str, result: Reconstruction | InputError) -> BatchItem:
-    if isinstance(result, InputError):
-        return BatchItem(item.name, str(result))
-    if item.path is None:
-        return dataclasses.replace(item, plausible=result.plausible, _result=result)
-    solution = result.solution
-    note = {
-        "key": key,
-        "words": result.words.tolist(),
-        "labels": solution.labels.tolist(),
-        "energy": solution.energy,
-        "lower_bound": solution.lower_bound,
-        "status": solution.status,
-        "plausible": result.plausible,
-    }
-    chunks = PngImagePlugin.PngInfo()
-    chunks.add_text(_NOTE, json.dumps(note), zip=True)
-    with atomic_write(item.path) as stream:
-        to_pillow(result.image).save(stream, "PNG", pnginfo=chunks)
-    return dataclasses.replace(item, plausible=result.plausible)
-
-
-def _existing_note(path: Path | None) -> dict[str, Any]:
-    if path is None or not path.exists():
-        return {}
-    try:
-        with Image.open(path) as picture:
-            return dict(json.loads(picture.info[_NOTE]))
-    except (OSError, KeyError, ValueError):
-        raise InputError(f"{path} exists and is not a batch result, so it was left alone") from None
-
-
-def _read_result(path: Path) -> Reconstruction:
-    note = _existing_note(path)
-    with Image.open(io.BytesIO(path.read_bytes())) as picture:
-        image = np.asarray(picture) / 255
-    end = TracePoint(np.nan, note["energy"], note["lower_bound"])
-    solution = Solution(
-        np.array(note["labels"]), end.energy, end.lower_bound, note["status"], [end]
-    )
-    return Reconstruction(image, np.array(note["words"]), solution, note["plausible"])
-
-
-def _entries(hists: Any) -> Iterator[Entry]:
-    """Each histogram with a name that is a safe, distinct file name."""
-    if sparse.issparse(hists) and hists.ndim == 2:
-        matrix = sparse.csr_array(hists)
-        hists = (matrix[k : k + 1] for k in range(matrix.shape[0]))
-    elif hasattr(hists, "to_numpy"):
-        hists = hists.to_numpy()
-    one_row = isinstance(hists, np.ndarray | list | tuple) and len(hists) and np.isscalar(hists[0])
-    if one_row or isinstance(hists, str | Path) or not isinstance(hists, Iterable):
-        raise InputError(
-            "reconstruct_many takes several histograms, one a row; for one, use reconstruct"
-        )
-    if isinstance(hists, Mapping):
-        named: Iterable[tuple[Any, Any]] = hists.items()
-    else:
-        named = (
-            row if isinstance(row, Entry) else (f"{k:04d}", row) for k, row in enumerate(hists)
-        )
-    return _with_file_names(named)
-
-
-def _with_file_names(named: Iterable[tuple[Any, Any]]) -> Iterator[Entry]:
-    taken: set[str] = set()
-    for row, (wanted, values) in enumerate(named):
-        name = re.sub(r"[^\w.+ -]", "_", str(wanted)).encode()[:200].decode(errors="ignore").strip(
-            ". -"
-        ) or str(row)
-        while name.casefold() in taken:
-            name = f"{name}_{row}"
-        taken.add(name.casefold())
-        yield Entry(name, values)
+def _digest(described: tuple[object, ...]) -> str:
+    return hashlib.sha256(repr(described).encode()).hexdigest()

@@ -19,6 +19,7 @@ TINY_RECIPE = {
     "placer": {"width": 8, "layers": 1, "max_steps": 5},
     "hoggles": {"atoms": 40, "nonzero": 8},
     "decoder": {"width": 16, "max_steps": 10, "batch": 8},
+    "mistakes": {"grids": 0},
 }
 
 

@@ -1,3 +1,7 @@
+import dataclasses
+import itertools
+from unittest import mock
+
 import numpy as np
 import pytest
 from helpers import BRIEF, all_energies, optimum, problems, random_mrf
@@ -6,9 +10,10 @@ from pgmpy.factors.discrete import DiscreteFactor
 from pgmpy.inference import VariableElimination
 from pgmpy.models import DiscreteMarkovNetwork
 
-from mrf_recon import MRF, InputError, solve
+from mrf_recon import MRF, InputError, Options, solve
 from mrf_recon.adapters.pgmpy import from_pgmpy, to_pgmpy
 from mrf_recon.adapters.pystruct import ReconstructionCRF, inference_dispatch
+from mrf_recon.inference.registry import SOLVERS, Solver
 
 
 @given(problems())
@@ -94,3 +99,25 @@ def test_the_structured_model_is_consistent_with_its_features(model, photos, his
     assert w @ crf.joint_feature(hist, worst) + crf.loss(truth, worst) >= score - 1e-6
     assert crf.loss(truth, crf.loss_augmented_inference(hist, truth, 0 * w)) == 1
     assert sorted(crf.inference(hist, w).ravel()) == sorted(truth.ravel())
+
+
+def test_branch_and_bound_is_exact():
+    rng, edges = np.random.default_rng(1), list(itertools.combinations(range(9), 2))
+    unary, pairwise = rng.normal(size=(9, 3)), rng.normal(size=(36, 3, 3))
+    labellings, scores = all_energies(MRF(unary, edges, pairwise))
+    zeros = Solver(lambda run, _: run.offer(np.zeros(9)), Options)
+    with mock.patch.dict(SOLVERS, hybrid=zeros):
+        quick, exact = (
+            inference_dispatch(
+                unary, pairwise, edges, ("ad3", {"branch_and_bound": flag}), polish=False
+            ).tolist()
+            for flag in (False, True)
+        )
+    assert quick != exact == labellings[scores.argmax()].tolist()
+
+
+def test_the_structured_model_takes_whichever_terms_there_are(model, photos, hist):
+    terms = {name: term for name, term in model.terms.items() if name != "retrieved_location"}
+    crf = ReconstructionCRF(dataclasses.replace(model, terms=terms), BRIEF)
+    assert crf.terms == ["adjacency", "fitted_location", "corpus_location", "predicted_location"]
+    assert crf.joint_feature(hist, model.words(photos["camera"])).shape == (4,)

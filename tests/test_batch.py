@@ -1,15 +1,21 @@
+import json
+import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from helpers import BRIEF, TINY_RECIPE
+from PIL import Image
 from scipy import sparse
 
 import mrf_recon
+from mrf_recon._utils.parallel import Workers
 
 
 def many(hists, output=None, **options):
@@ -19,7 +25,7 @@ def many(hists, output=None, **options):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
 def test_each_result_equals_a_single_call(hists):
@@ -48,7 +54,11 @@ def test_only_matching_results_are_resumed(hists, tmp_path):
     assert same.resumed
     assert "another histogram's picture" in other.error
     assert contents(tmp_path) == before
-    assert [item.resumed for item in many(hists[:2], tmp_path, seed=1)] == [False, False]
+    assert all("--overwrite" in item.error for item in many(hists[:2], tmp_path, seed=1))
+    assert contents(tmp_path) == before
+    assert [item.resumed for item in many(hists[:2], tmp_path, seed=1, overwrite=True)] == [
+        False
+    ] * 2
     assert contents(tmp_path) != before
 
 
@@ -59,6 +69,21 @@ def test_names_stay_inside_the_folder_and_spare_other_files(hists, tmp_path, pho
     assert sorted(contents(folder)) == ["Cup.png", "_up.png", "cup_2.png", "mine.png"]
     assert "left alone" in items[3].error
     assert contents(folder)["mine.png"] == photos["camera"].read_bytes()
+
+
+def test_a_folder_gives_no_words_away_but_resumes_whole(hists, tmp_path):
+    frame = pd.DataFrame(hists[:2], ["aux", "com1.jpg"])
+    first, again = many(frame, tmp_path / "a"), many(frame, tmp_path / "a")
+    assert sorted(contents(tmp_path / "a")) == ["_aux.png", "_com1.jpg.png"]
+    assert list(json.loads(Image.open(first[0].path).info["mrf_recon"])) == ["key"]
+    record = json.loads((tmp_path / "a" / ".mrf_recon" / "_aux.json").read_text())
+    assert np.median(record["masked"]) > 1e8
+    single = mrf_recon.reconstruct(hists[0], config=BRIEF)
+    shutil.copytree(tmp_path / "a", tmp_path / "b", ignore=shutil.ignore_patterns(".*"))
+    for item in (again[0], many(frame, tmp_path / "b")[0]):
+        assert item.resumed
+        assert item.result.trust == single.trust
+        np.testing.assert_array_equal(item.result.words, single.words)
 
 
 def test_a_killed_batch_resumes_to_the_same_files(hists, tmp_path, command):
@@ -124,3 +149,33 @@ def test_a_cluster_trains_the_same_model(corpus, scheduler):
         for s in (None, scheduler)
     )
     assert here.digest() == there.digest()
+
+
+def test_a_cluster_of_one_thread_is_used_and_its_faults_are_named():
+    with (
+        LocalCluster(
+            n_workers=1,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            silence_logs=50,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+
+        def run(function):
+            return list(
+                Workers(scheduler=cluster.scheduler_address).map(
+                    function, (1, 2), [{"a": 3}], False
+                )
+            )
+
+        ((pid, *arguments),) = run(lambda *arguments: (os.getpid(), *arguments))
+        assert pid != os.getpid()
+        assert arguments == [(1, 2), {"a": 3}]
+        client.run(exec, "import mrf_recon; mrf_recon.__version__ = '0.0'", {})
+        with pytest.raises(mrf_recon.InputError, match=r"has mrf_recon 0\.0; install"):
+            run(print)
+        client.run(exec, f"import mrf_recon; mrf_recon.__version__ = {mrf_recon.__version__!r}", {})
+        with pytest.raises(mrf_recon.InputError, match="lost its workers"):
+            run(lambda *_: os._exit(1))

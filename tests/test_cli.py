@@ -36,7 +36,7 @@ def test_folders_keep_their_names_and_outlive_a_bad_file(command, corpus, hists)
         Path("in", name).mkdir(parents=True)
         np.save(f"in/{name}/1.npy", hist)
     assert command("reconstruct", "in", "-o", "out", "--config", "hill_climb", "--jobs", 1)[0] == 0
-    assert sorted(path.name for path in Path("out").iterdir()) == ["cat_1.png", "dog_1.png"]
+    assert sorted(path.name for path in Path("out").glob("*.png")) == ["cat_1.png", "dog_1.png"]
 
 
 def test_a_photo_that_cannot_be_read_is_named(command, photos):
@@ -116,6 +116,8 @@ def test_solve_prints_the_result_and_writes_the_labels(command):
         ("reconstruct two.npy -o out --config trs", "did you mean 'trws'"),
         ("reconstruct two.npy -o out --seed -1", "seed"),
         ("reconstruct two.npy -o out --model two.npy", "not a model file"),
+        ("reconstruct one.npy -o a.png --scheduler tcp://127.0.0.1:1", "can't apply"),
+        ("reconstruct two.npy -o out --key X", "can't apply"),
         ("encode two.npy -o h.npy", "not an image"),
         ("encode two.npy -o h.png", "suffix"),
         ("train . -o m.npz", "holds no images"),
@@ -128,6 +130,7 @@ def test_solve_prints_the_result_and_writes_the_labels(command):
 def test_bad_input_gets_one_line_and_changes_nothing(arguments, message, command, hists):
     np.save("double.npy", 2 * hists[0])
     np.save("two.npy", hists[:2])
+    np.save("one.npy", hists[0])
     before = {path: path.read_bytes() for path in Path().iterdir()}
     code, _, err = command(*arguments.split(), "-q")
     assert (code, err.count("\n")) == (2, 1)

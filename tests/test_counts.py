@@ -4,18 +4,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.preprocessing import normalize
+from sklearn.preprocessing import StandardScaler, normalize
 
 from mrf_recon import InputError
+from mrf_recon.features.counts import smallest_counts
+from mrf_recon.features.descriptors import Descriptor
 from mrf_recon.features.geometry import Geometry
-from mrf_recon.features.pyramid import Pyramid
+from mrf_recon.features.grid import GridFeatures
 
 K = 600
 IDF = np.random.default_rng(0).uniform(1, 8, K)
 
 
+def features_of(geometry=None, **form):
+    descriptor = Descriptor("opencv", geometry or Geometry())
+    return GridFeatures(descriptor=descriptor, vocabulary=np.zeros((K, 128))).amended(form)
+
+
 def counts_of(values, geometry=None, **form):
-    return Pyramid(geometry or Geometry(), K).counts(values, **form)[0]
+    return features_of(geometry, **form).bags(values)[0].hist
 
 
 @st.composite
@@ -61,27 +68,29 @@ def test_six_decimals_are_enough_on_the_largest_grid(hist, form):
 @given(histograms())
 def test_weightings_are_undone(hist):
     tfidf = TfidfTransformer().fit(np.random.default_rng(0).poisson(0.2, (50, K)))
+    scaler = StandardScaler().fit(normalize(np.random.default_rng(0).poisson(0.2, (50, K))))
     for values, form in [
         (np.sqrt(hist), {"weighting": "sqrt"}),
         (np.sqrt(hist / 169).round(6), {"weighting": "SQRT"}),
         (tfidf.transform(hist[None]), {"weighting": "tf-idf", "idf": tfidf.idf_}),
         (l2(hist * IDF).round(6), {"weighting": "tfidf", "idf": IDF}),
-        (hist + 1e-5, {"weighting": "soft"}),
+        (
+            scaler.transform(l2(hist)[None]).astype("f4"),
+            {"mean": scaler.mean_, "scale": scaler.scale_},
+        ),
     ]:
         np.testing.assert_array_equal(counts_of(values, **form), hist)
 
 
-def test_soft_counts_stay_within_one_of_their_share():
+def test_soft_values_keep_their_shares():
     values = np.random.default_rng(0).dirichlet(np.full(K, 0.05))
-    counts = counts_of(values, weighting="soft")
-    assert counts.sum() == 169
-    assert np.abs(counts - 169 * values).max() < 1
+    np.testing.assert_allclose(counts_of(values, weighting="soft"), 169 * values)
 
 
 @given(st.sampled_from([168, 170, 196]).flatmap(histograms))
 def test_another_total_is_never_rounded_to_ours(hist):
     if np.count_nonzero(hist) > 3:
-        with pytest.raises(InputError, match="another size"):
+        with pytest.raises(InputError, match=f"sum to {hist.sum() // np.gcd.reduce(hist)}, but"):
             counts_of(hist / hist.sum())
 
 
@@ -94,20 +103,25 @@ GOOD = np.bincount(np.arange(169) // 2 + np.arange(169) // 50, minlength=K)
         (GOOD[:-1], {}, "length 599, but the model expects 600"),
         (np.tile(GOOD, 5), {}, r"pyramid=\(1, 2\)"),
         (np.stack([GOOD, GOOD]), {}, "reconstruct_many"),
-        (2 * GOOD, {}, "sums to 338, but the model expects 169"),
-        (np.eye(K, dtype=int)[3], {}, "sums to 1, but"),
+        (2 * GOOD, {}, "sum to 338, but the model expects 169"),
+        (np.eye(K, dtype=int)[3], {}, "sum to 1, but"),
         (-GOOD, {}, "negative"),
         (GOOD * np.nan, {}, "NaN"),
         (0 * GOOD, {}, "empty"),
         ([], {}, "length 0"),
         ("hist.npy", {}, "real numbers"),
         (None, {}, "real numbers"),
-        (np.sqrt(GOOD), {}, "square-rooted, tf-idf or soft"),
-        (GOOD * IDF, {}, "square-rooted, tf-idf or soft"),
-        (GOOD, {"weighting": "sqrt"}, "may not be square-rooted"),
+        (np.sqrt(GOOD), {}, "give weighting 'sqrt'"),
+        (GOOD * IDF, {}, "tf-idf or soft"),
+        (GOOD * IDF, {"weighting": "sqrt"}, "may not be square-rooted"),
+        (np.sign(GOOD), {}, "weighting 'binary'"),
+        (GOOD - 0.5, {}, "z-scored, give its mean and scale"),
+        (GOOD, {"mean": GOOD}, "go together"),
+        (GOOD, {"cell_order": "columns"}, "only to a pyramid"),
+        (GOOD, {"size": (200, 300)}, "adapt"),
         (GOOD * IDF, {"weighting": "tfidf"}, "idf go together"),
         (GOOD * IDF, {"weighting": "tfidf", "idf": IDF[::-1]}, "another one"),
-        (GOOD, {"weighting": "log"}, "valid: soft, sqrt, tfidf"),
+        (GOOD, {"weighting": "log"}, "valid: binary, soft, sqrt, tfidf"),
     ],
 )
 def test_bad_histograms_name_their_cause(values, form, message):
@@ -115,20 +129,55 @@ def test_bad_histograms_name_their_cause(values, form, message):
         counts_of(values, **form)
 
 
-def test_pyramids_may_be_weighted_or_normalised():
-    layout = Pyramid(Geometry(), K, (1, 2, 4))
-    cells = layout.histogram(np.random.default_rng(0).integers(60, size=169)).reshape(21, K)
-    lazebnik = np.repeat([0.25, 0.25, 0.5], [1, 4, 16])[:, None]
-    for values in (cells, cells.ravel(), l2((cells * lazebnik).ravel()), normalize(cells, "l1")):
-        np.testing.assert_array_equal(layout.counts(values), cells[5:])
-    np.testing.assert_array_equal(layout.counts(cells * lazebnik * 4), cells[5:])
+def plain_pyramid(levels, by_column, storage):
+    """Each level's counts of one word grid, stored by loops; and the finest level's."""
+    words, at = np.random.default_rng(0).integers(60, size=(13, 13)), 16 + 8 * np.arange(13)
+    tables = {}
+    for m in levels:
+        cell = at * m // 128
+        tables[m] = np.array(
+            [
+                np.bincount(words[cell == r][:, cell == c].ravel(), minlength=K)
+                for r, c in np.ndindex(m, m)
+            ]
+        )
+    stored = [
+        t.reshape(m, m, K).swapaxes(0, 1).reshape(-1, K) if by_column else t
+        for m, t in tables.items()
+    ]
+    weighted = [table / (1 + k) for k, table in enumerate(stored)]
+    if storage == "words":
+        return np.concatenate([table.T.ravel() for table in weighted]), tables[max(levels)]
+    whole = np.concatenate(weighted)
+    return (whole if storage == "cells" else whole.T).ravel(), tables[max(levels)]
+
+
+@pytest.mark.parametrize("levels", [(1, 2), (1, 2, 4), (4, 2, 1), (2, 4), (1, 2, 3)])
+@pytest.mark.parametrize("by_column", [False, True])
+@pytest.mark.parametrize("storage", ["cells", "words", "words overall"])
+def test_pyramids_are_read_however_they_are_stored(levels, by_column, storage):
+    vector, finest = plain_pyramid(levels, by_column, storage)
+    stated = features_of(pyramid=levels, cell_order=["rows", "Columns"][by_column], storage=storage)
+    (bag,) = stated.bags(l2(vector))
+    np.testing.assert_array_equal(bag.counts, finest)
+    bags = features_of(pyramid=sorted(levels)).bags(vector)
+    np.testing.assert_array_equal(bags[by_column].counts, finest)
+
+
+def test_cells_may_be_normalised_but_not_mixed_up():
+    vector, finest = plain_pyramid((1, 2, 4), False, "cells")
+    features, cells = features_of(pyramid=(1, 2, 4)), vector.reshape(21, K)
+    np.testing.assert_array_equal(features.bags(normalize(cells, "l1"))[0].counts, finest)
     with pytest.raises(InputError, match="do not add up"):
-        layout.counts(cells[[0, 1, 3, 2, *range(4, 21)]])
-    for levels, message in [
-        ((2, 3), "divide"),
-        ((1, 16), "no site"),
-        (2, "lists cells"),
-        ((), "lists cells"),
-    ]:
+        features.bags(cells[[0, 1, 3, 2, *range(4, 21)]])
+    for levels, message in [((1, 16), "no site"), (2, "lists cells"), ((), "lists cells")]:
         with pytest.raises(InputError, match=message):
-            Pyramid(Geometry(), K, levels)
+            features_of(pyramid=levels)
+
+
+@given(st.integers(30, 30_000).flatmap(histograms), st.floats(1e-3, 1e3))
+def test_any_total_is_recovered_from_normalised_values(hist, factor):
+    values = factor * hist / hist.sum()
+    found = smallest_counts(values.astype("f4").astype(float), 1e-6 * values)
+    if hist[hist > 0].min() < 400 and len(set(hist)) > 4:
+        np.testing.assert_array_equal(found, hist // np.gcd.reduce(hist))

@@ -1,11 +1,11 @@
 """The examples run, and write what the docs say."""
 
+import json
 import runpy
 import shutil
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from helpers import TINY_RECIPE
 
@@ -63,11 +63,22 @@ def test_the_uses_write_their_pictures(example, tiny, tmp_path):
     assert written == {"classifier.png", "morph.gif", "morph.png", "report.html"}
 
 
-def test_the_tutorials_own_histograms_are_understood(example, corpus, tmp_path):
-    shutil.copytree(corpus / "camera", tmp_path / "queries")
-    example("own_features", corpus, tmp_path / "queries", tmp_path, 100)
-    recipe = {"base": "paper", "views": {"count": 1}, "hoggles": {"atoms": 20}}
-    vocabulary = tmp_path / "vocabulary.npy"
-    model = mrf_recon.train(corpus, None, recipe, vocabulary=vocabulary, n_jobs=1, progress=False)
-    result = mrf_recon.reconstruct(np.load(tmp_path / "histograms.npy")[0], model, "hill_climb")
-    assert sorted(result.words.ravel()) == sorted(model.words(corpus / "camera" / "0.png").ravel())
+def test_the_tutorials_pipelines_are_understood(example, command, corpus, tmp_path):
+    def run(*arguments):
+        code, out, _ = command(*arguments)
+        assert code == 0
+        return out
+
+    photos, model = shutil.copytree(corpus / "astronaut", tmp_path / "photos"), tmp_path / "m.npz"
+    example("dense_sift_pyramid", photos, tmp_path)
+    stored, photo = tmp_path / "features.npz", photos / "3.png"
+    found = run("adapt", tmp_path / "vocabulary.npy", "--example", photo, stored, "-o", model)
+    assert "reproduces  100.0%" in found
+    quick = "--model", model, "--config", "hill_climb", "--limit", 2, "-o", tmp_path / "s"
+    run("evaluate", photos, "--features", stored, *quick)
+    assert json.loads((tmp_path / "s.json").read_text())["mean"]["XCORR"] > 0.5
+    example("keypoint_tfidf", corpus, tmp_path)
+    learned = run(
+        "train", corpus, "--features", tmp_path / "features.csv", "--jobs", 1, "-o", model
+    )
+    assert "mean image" in learned

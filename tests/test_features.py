@@ -1,3 +1,6 @@
+import io
+import struct
+
 import cv2
 import numpy as np
 import pytest
@@ -102,6 +105,53 @@ def test_a_tiff_may_store_white_as_zero(dtype, grey, tmp_path):
     ink = (255 - grey).astype(dtype) * dtype(np.iinfo(dtype).max // 255)
     tifffile.imwrite(tmp_path / "scan.tif", ink, photometric="miniswhite")
     np.testing.assert_array_equal(load_grey(tmp_path / "scan.tif"), grey)
+
+
+@pytest.mark.parametrize("tag", range(1, 9))
+@pytest.mark.parametrize("suffix", ["jpg", "tif"])
+def test_every_orientation_turns_as_in_opencv(tag, suffix, grey, tmp_path):
+    picture = Image.fromarray(grey)
+    picture.getexif()[0x0112] = tag
+    picture.save(tmp_path / "a.jpg", quality=100, exif=picture.getexif())
+    picture.save(
+        path := tmp_path / f"a.{suffix}",
+        exif=picture.getexif(),
+        **{"quality": 100} if suffix == "jpg" else {},
+    )
+    np.testing.assert_allclose(load_grey(path), cv2.imread(str(tmp_path / "a.jpg"), 0), atol=3)
+
+
+def test_damaged_metadata_does_not_hide_a_picture(grey, tmp_path):
+    def jpeg(**extra):
+        Image.fromarray(grey).save(buffer := io.BytesIO(), "JPEG", **extra)
+        return buffer.getvalue()
+
+    def read(data):
+        (tmp_path / "a.jpg").write_bytes(data)
+        return load_grey(tmp_path / "a.jpg")
+
+    tags = struct.pack("<HHHIIHHI4sI", 2, 274, 3, 1, 3, 282, 2, 3, b"72", 0)
+    clean = read(jpeg())
+    np.testing.assert_array_equal(
+        read(jpeg(exif=b"Exif\0\0II*\0\x08\0\0\0" + tags)), clean[::-1, ::-1]
+    )
+    for data in (jpeg()[:-2], jpeg(exif=b"Exif\0\0junk"), jpeg(xmp=b'<x tiff:Orientation="6"/>')):
+        np.testing.assert_array_equal(read(data), clean)
+    np.testing.assert_array_equal(read(jpeg(progressive=True)[:-2]), read(jpeg(progressive=True)))
+    with pytest.raises(InputError, match="truncated"):
+        read(jpeg()[:-200])
+
+
+def test_sixteen_bit_transparency_is_white(tmp_path):
+    Image.fromarray(np.array([[0, 257, 51400]], np.uint16)).save(tmp_path / "a.png", transparency=0)
+    assert load_grey(tmp_path / "a.png").tolist() == [[255, 1, 200]]
+
+
+def test_twelve_bits_span_black_to_white(tmp_path):
+    tags = {256: 2, 257: 1, 258: 12, 259: 1, 262: 1, 273: 110, 278: 1, 279: 3}
+    table = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    (tmp_path / "a.tif").write_bytes(b"II*\0\x08\0\0\0\x08\0" + table + bytes(4) + b"\x80\x0f\xff")
+    assert load_grey(tmp_path / "a.tif").tolist() == [[128, 255]]
 
 
 def test_bad_images_name_their_cause(tmp_path, photos, monkeypatch):

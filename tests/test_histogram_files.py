@@ -1,14 +1,20 @@
+import gzip
 import json
+import lzma
 import pickle
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import io, sparse
 from sklearn.cluster import KMeans
 from sklearn.datasets import dump_svmlight_file
 
-from mrf_recon import InputError, read_histograms
+from mrf_recon import InputError, encode, read_histograms
+from mrf_recon._utils import limits
+from mrf_recon.formats.histograms.entries import entries_of
+from mrf_recon.formats.histograms.read import read_vector
 from mrf_recon.formats.vocabulary import read_vocabulary
 
 
@@ -17,6 +23,14 @@ def storage(path, **matrices):
     for name, matrix in matrices.items():
         file.write(name, matrix.astype(np.float32))
     file.release()
+
+
+def appended(path, rows, name, flags=0):
+    for k, row in enumerate(rows):
+        mode = cv2.FILE_STORAGE_APPEND if k else cv2.FILE_STORAGE_WRITE
+        file = cv2.FileStorage(str(path), mode | flags)
+        file.write(name.format(k), np.atleast_2d(np.float32(row)))
+        file.release()
 
 
 def table(rows, separator=",", before="", after="", end="\n"):
@@ -48,6 +62,16 @@ WRITERS = {
     "opencv.xml": lambda p, h: storage(p, bow=h),
     "savetxt.txt": lambda p, h: np.savetxt(p, h / 169, header="histograms"),
     "tall.txt": lambda p, h: np.savetxt(p, h.T, "%d"),
+    "appended.yml": lambda p, h: appended(p, h, "img{}"),
+    "same_key.yml": lambda p, h: appended(p, h, "hist"),
+    "same_key.xml": lambda p, h: appended(p, h, "hist"),
+    "same_key.json": lambda p, h: appended(p, h, "hist"),
+    "base64.json": lambda p, h: appended(p, h[None], "hist", cv2.FILE_STORAGE_BASE64),
+    "packed.yml.gz": lambda p, h: storage(p, bow=h),
+    "packed.csv.gz": lambda p, h: p.write_bytes(gzip.compress(table(h).encode())),
+    "packed.json.xz": lambda p, h: p.write_bytes(lzma.compress(str(h.tolist()).encode())),
+    "objects.npz": lambda p, h: np.savez(p, X=h, names=np.array([{}] * len(h))),
+    "cells.mat": lambda p, h: io.savemat(p, {"H": np.array([*h, None], object)[:-1]}),
     "stated.svm": lambda p, h: dump_svmlight_file(
         h, np.ones(len(h)), str(p), zero_based=False, comment="x"
     ),
@@ -71,11 +95,27 @@ TEXTS = {
     "tall_commas.csv": lambda h: table(zip(*shares(h), strict=True), ";"),
     "float_index.csv": lambda h: table([(f"{k}.0", *row, "note") for k, row in enumerate(h.T)]),
     "total.csv": lambda h: table([*(["a", *row] for row in h), ["Total", *h.sum(axis=0)]]),
+    "count_then_word.csv": lambda h: table(
+        [[*["count"] * len(h), "word"], *np.c_[h.T, np.arange(5000)][::-1]]
+    ),
+    "printed.txt": lambda h: np.array2string(h.squeeze(), threshold=10**6),
+    "repr.txt": lambda h: (
+        f"Run 4\narray({np.array2string(h, threshold=10**6, separator=', ')}, dtype=int32)"
+    ),
+    "lines.txt": lambda h: "".join(f"{row}\n" for row in h.tolist()),
+    "joined.jsonl": lambda h: "".join(f'\ufeff{{"h": {row}}}\n' for row in h.tolist()),
+    "joined.csv": lambda h: "".join(
+        table([["f", *WORDS], [f"a{k}", *row]], before="\ufeff") for k, row in enumerate(h)
+    ),
+    "repeated.json": lambda h: "{" + ",".join(f'"h": {row}' for row in h.tolist()) + "}",
+    "nested.json": lambda h: json.dumps(
+        {"k": 5000, "items": {f"a{k}": {"h": r} for k, r in enumerate(h.tolist())}}
+    ),
     "text.json": lambda h: json.dumps(h.astype(str).tolist()),
     "cout.txt": lambda h: "[" + ";\n ".join(", ".join(map(str, row)) for row in h) + "]",
     "matlab.txt": lambda h: "h = [" + ";\n".join(" ".join(map(str, row)) for row in h) + "];",
     "like_comments.csv": lambda h: table(
-        [["# off", *h[0]], *([f"{'#%'[k % 2]}E{k}.jpg", *row] for k, row in enumerate(h))]
+        [["# a note"], *([f"{'#%'[k % 2]} of {k}", *row] for k, row in enumerate(h))]
     ),
     "padded.csv": lambda h: table(
         [["file", *WORDS], ["Run 4", *[""] * 5000], *(["a", *row] for row in h), [""] * 5001]
@@ -91,9 +131,7 @@ TEXTS = {
 
 
 def read(path, model, **options):
-    return [
-        model.pyramid().counts(values)[0] for _, values in read_histograms(path, model, **options)
-    ]
+    return [model.bag(values).hist for _, values in read_histograms(path, model, **options)]
 
 
 @pytest.mark.parametrize("rows", [1, 3])
@@ -161,7 +199,7 @@ def test_a_row_that_starts_with_an_error_is_not_dropped(name, hists, model, tmp_
             lambda h: json.dumps(
                 [{"id": 9 - k, "file": n, "hist": h} for k, n in enumerate(["d/x", "y"])]
             ),
-            ["d_x", "y"],
+            ["d/x", "y"],
         ),
     ],
 )
@@ -185,6 +223,12 @@ BAD_MIDDLES = {
     "empty.jsonl": lambda h: records({"hist": h}, {"hist": []}, {"hist": h}),
     "absent.jsonl": lambda h: records({"hist": h}, {"error": 1}, {"hist": h}),
     "cut.jsonl": lambda h: records({"hist": h}, '{"hist": [1, ', {"hist": h}),
+    "tiny.json": lambda h: json.dumps({"a": h, "b": h[:9], "c": h}),
+    "word.json": lambda h: json.dumps([h, "failed", h]),
+    "keyed.json": lambda h: json.dumps({"a": {"h": h}, "b": {"error": 1}, "c": {"h": h}}),
+    "note.jsonl": lambda h: records(h, "failed", h),
+    "note.csv": lambda h: table([h, ["could not read b.jpg"], h]),
+    "note.svm": lambda h: "{0}\nfailed\n{0}".format(" ".join(f"{k}:{v}" for k, v in enumerate(h))),
     "cut_list.jsonl": lambda h: records(h, "[1, ", h),
 }
 
@@ -194,14 +238,14 @@ def test_a_bad_histogram_keeps_its_place(name, hist, model, tmp_path):
     (tmp_path / name).write_text(BAD_MIDDLES[name](hist.tolist()))
     first, bad, last = read_histograms(tmp_path / name)
     for entry in (first, last):
-        np.testing.assert_array_equal(model.pyramid().counts(entry.values)[0], hist)
-    with pytest.raises(InputError, match=r"blank|missing|empty|has 1 values|length 4000"):
+        np.testing.assert_array_equal(model.bag(entry.values).hist, hist)
+    with pytest.raises(InputError, match=r"blank|missing|empty|length 4000|length 9|line 2"):
         model.problem(bad.values)
 
 
 @pytest.mark.parametrize("copies", [(), (2,)])
 def test_a_pyramid_may_have_a_row_for_each_cell(copies, model, photos, tmp_path):
-    hist = model.pyramid((1, 2)).histogram(model.words(photos["camera"]))
+    hist = encode(photos["camera"], pyramid=(1, 2))
     np.save(tmp_path / "a.npy", np.broadcast_to(hist.reshape(5, -1), (*copies, 5, 5000)))
     entries = read_histograms(tmp_path / "a.npy", pyramid=(1, 2))
     assert [e.values.toarray()[0].tolist() for e in entries] == [hist.tolist()] * max(copies or [1])
@@ -219,6 +263,10 @@ def test_several_candidates_need_a_key(hists, model, tmp_path):
     [
         ("new.mat", b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM", "v7.3.*'-v7'"),
         ("pickle.npy", pickle.dumps([1]), "pickles are never loaded"),
+        ("a.pkl", pickle.dumps([1], 0), "a pickle.*convert"),
+        ("a.csv", b"\x89HDF\r\n", "HDF5.*convert"),
+        ("a.xlsx", b"PK\3\4", "xlsx.*save it as CSV"),
+        ("a.csv", b"a,1\ncaf\xe9,2", "line 2 is not UTF-8"),
         ("empty.csv", b"\n\n", "empty"),
         ("wide.csv", "1,2".encode("utf-16"), "UTF-8"),
         ("short.csv", b"1,2,3\n", "up to 3 values, but the model expects 5000"),
@@ -245,7 +293,61 @@ def test_vocabularies_come_from_any_source(tmp_path):
     storage(tmp_path / "v.yml", dictionary=centres)
     storage(tmp_path / "v.xml", anything=centres)
     storage(tmp_path / "v.json", anything=centres)
+    storage(tmp_path / "v.yml.gz", anything=centres)
+    np.savetxt(tmp_path / "v.txt", centres)
+    pd.DataFrame(centres).to_csv(tmp_path / "v.csv")
+    np.c_[np.full(6, 4, "<i4"), centres.view("<i4")].tofile(tmp_path / "v.fvecs")
     for source in (kmeans, centres, *tmp_path.iterdir()):
         np.testing.assert_allclose(read_vocabulary(source), centres, rtol=1e-6)
     with pytest.raises(InputError, match="fit it first"):
         read_vocabulary(KMeans())
+
+
+def test_names_come_from_a_list_beside_the_matrix_or_from_a_dataframe(hists, tmp_path):
+    names = ["cat/1.jpg", "dog.jpg"]
+    np.savez(tmp_path / "a.npz", X=hists[:2], y=[4, 4], files=names)
+    io.savemat(tmp_path / "a.mat", {"X": hists[:2].T, "files": names})
+    frame = pd.DataFrame(hists[:2], names, WORDS)
+    for entries in (
+        read_histograms(tmp_path / "a.npz", key="X"),
+        read_histograms(tmp_path / "a.mat"),
+        entries_of(frame),
+        entries_of(frame.sort_index(axis=1).reset_index().assign(label=7)),
+    ):
+        found = {name: values.toarray()[0].tolist() for name, values in entries}
+        assert found == dict(zip(names, hists[:2].tolist(), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [
+        ("a.npy", {"key": "X"}),
+        ("a.csv", {"key": "X"}),
+        ("a.npy", {"index_base": 1}),
+        ("a.csv", {"index_base": 0}),
+    ],
+)
+def test_an_option_that_cannot_apply_is_an_error(name, option, hists, tmp_path):
+    np.save(tmp_path / "a.npy", hists)
+    (tmp_path / "a.csv").write_text(table(hists))
+    with pytest.raises(InputError, match=r"can't apply|applies only"):
+        read_histograms(tmp_path / name, **option)
+
+
+def test_the_size_limit_sees_into_structs_and_packed_files(tmp_path, monkeypatch):
+    io.savemat(tmp_path / "a.mat", {"s": {"H": np.zeros((50, 5000))}}, do_compression=True)
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"0," * 10**6))
+    monkeypatch.setattr(limits, "FILE_BYTES", 1 << 20)
+    for path in tmp_path.iterdir():
+        with pytest.raises(InputError, match=r"the limit is 1\.0 MiB"):
+            read_histograms(path)
+
+
+def test_an_idf_is_a_row_a_column_or_a_named_array(tmp_path):
+    idf = np.linspace(1, 2, 50)
+    np.savetxt(tmp_path / "column.txt", idf)
+    np.savetxt(tmp_path / "row.csv", idf[None], delimiter=",")
+    pd.Series(idf, name="idf").to_csv(tmp_path / "series.csv")
+    np.savez(tmp_path / "all.npz", idf=idf, hists=np.ones((3, 50)))
+    for path in tmp_path.iterdir():
+        np.testing.assert_allclose(read_vector(path, "idf"), idf)

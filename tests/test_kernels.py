@@ -1,10 +1,13 @@
 """Each compiled kernel against a plain NumPy twin."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from helpers import all_energies, grid_mrf, problems, random_mrf
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import linear_sum_assignment
 from scipy.special import logsumexp
 
 from mrf_recon import MRF
@@ -17,7 +20,7 @@ from mrf_recon.inference.kernels.field import build_graph, new_state, set_labels
 from mrf_recon.inference.kernels.sweeps import heat_bath
 from mrf_recon.inference.kernels.tabu import climb, new_memory
 from mrf_recon.inference.lattice import detect_grid
-from mrf_recon.inference.message_passing.lbp import Propagation
+from mrf_recon.inference.message_passing.propagation import Propagation
 from mrf_recon.inference.message_passing.trws import Reweighting
 
 
@@ -135,7 +138,7 @@ def test_cold_sweeps_end_in_a_local_minimum(mrf):
     costs = Costs(mrf)
     graph = build_graph(costs)
     state = new_state(graph, 0, some_labels(costs, 0))
-    heat_bath(graph, state, np.zeros(50))
+    heat_bath(graph, state, np.zeros(50), 0, mrf.n_sites)
     assert min(map(mrf.energy, single_moves(mrf, state.labels))) > mrf.energy(state.labels) - 1e-6
 
 
@@ -145,7 +148,7 @@ def test_the_heat_bath_samples_the_boltzmann_distribution():
     graph = build_graph(costs)
     state, seen = new_state(graph, 0, some_labels(costs, 0)), np.zeros(27)
     for _ in range(20_000):
-        heat_bath(graph, state, np.full(2, 1.5))
+        heat_bath(graph, state, np.full(2, 1.5), 0, mrf.n_sites)
         seen[state.labels @ [9, 3, 1]] += 1
     odds = np.exp(-all_energies(mrf)[1] / (1.5 * costs.scale))
     np.testing.assert_allclose(seen / seen.sum(), odds / odds.sum(), atol=0.015)
@@ -183,13 +186,38 @@ def test_fusion_takes_the_better_half_of_each():
 @pytest.mark.parametrize("counts", ["exact", "at_most"])
 def test_assignment_is_optimal(largest, counts, monkeypatch):
     monkeypatch.setattr(rounding, "_SMALL_ASSIGNMENT", largest)
-    monkeypatch.setattr(rounding, "_USES_A_LABEL", 0)
     for seed in range(10):
         drawn = random_mrf(seed, 7, 3, counts)
         mrf = MRF(drawn.unary, [], [], None, drawn.counts, at_most=True)
         labels = rounding.assign(mrf.unary, mrf.counts)
         assert mrf.meets_counts(labels)
         assert mrf.energy(labels) == pytest.approx(all_energies(mrf)[1].min())
+
+
+@given(
+    st.integers(0, 9999),
+    st.integers(1, 150),
+    st.sampled_from([1, 2, 5, 40]),
+    st.integers(0, 9),
+    st.sampled_from([0, 1e6, 1e15]),
+    st.booleans(),
+)
+@settings(max_examples=200)
+def test_transportation_equals_the_hungarian_method(seed, n, size, spare, large, ties):
+    rng = np.random.default_rng(seed)
+    costs = rng.integers(3, size=(n, size)) if ties else rng.normal(size=(n, size))
+    costs = costs + large * (rng.random((n, size)) < 0.1)
+    capacity = rng.multinomial(n + spare, rng.dirichlet(np.ones(size)))
+    with mock.patch.object(rounding, "_SMALL_ASSIGNMENT", 0):
+        labels, hurried = (
+            rounding.assign(costs, capacity),
+            rounding.assign(costs, capacity, lambda: True),
+        )
+    for found in (labels, hurried):
+        assert (np.bincount(found, minlength=size) <= capacity).all()
+    square = costs[:, np.repeat(np.arange(size), capacity)]
+    best = square[linear_sum_assignment(square)].sum()
+    assert costs[np.arange(n), labels].sum() == pytest.approx(best, abs=1e-9 + 1e-14 * large * n)
 
 
 @pytest.mark.parametrize("shape", [(2, 2), (3, 7), (7, 3), (6, 4)])

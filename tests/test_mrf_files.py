@@ -1,10 +1,15 @@
+import gzip
 import itertools
+import lzma
 
 import numpy as np
 import pytest
 from helpers import all_energies, problems, random_mrf
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pgmpy.factors.discrete import TabularCPD
+from pgmpy.models import DiscreteBayesianNetwork
+from pgmpy.readwrite import UAIWriter
 
 from mrf_recon import MRF, InputError, read_mrf, solve, write_uai
 
@@ -97,6 +102,9 @@ def test_uai_does_not_drop_counts_in_silence(tmp_path):
         ("a.uai", "", "starts with MARKOV"),
         ("a.dat", QAP[:-4], "truncated: matrix B"),
         ("a.dat", "99999999 1 2", "truncated: matrix A"),
+        ("a.uai", "BAYES 1 2 1 1 0 2 0.5 0.9", "don't sum to 1"),
+        ("a.wcsp", "pair 2 2 1 10", "WCSP"),
+        ("a.dd", DD + DD, "several problems"),
         ("a.sln", "3 17\n1 3 2", "solution"),
         ("a.dd", DD[:-10], "truncated"),
         ("a.dd", DD[:-5], "line 8"),
@@ -107,6 +115,69 @@ def test_uai_does_not_drop_counts_in_silence(tmp_path):
 def test_bad_files_name_their_cause(name, text, message, load):
     with pytest.raises(InputError, match=message):
         load(name, text)
+
+
+BAYES = "BAYES\n2\n2 2\n2\n1 0\n2 0 1\n2\n0.9 0.1\n4\n"
+
+
+@pytest.mark.parametrize("evidence", ["1 1 1", "1\n1 1\n", "1\r\n1 1 1\r\n", "2\n1 1\n1 1 # twice"])
+@pytest.mark.parametrize("name", ["a.uai.evid", "a.evid", "a.uai.EVID"])
+def test_evidence_beside_a_model_is_applied(evidence, name, tmp_path, command):
+    (model := tmp_path / "a.uai").write_text(BAYES + "0.99 0.01 0.01 0.99")
+    (tmp_path / name).write_text(evidence)
+    assert solve(read_mrf(model)).labels.tolist() == [1, 1]
+    assert solve(read_mrf(model)).energy == pytest.approx(-np.log(0.1 * 0.99))
+    assert "labels  0 0" in command("solve", model, "--no-evidence")[1]
+    (tmp_path / "other").write_text("2 0 0 1 1")
+    assert "labels  0 1" in command("solve", model, "--evidence", tmp_path / "other")[1]
+    assert "also an input" in command("solve", model, "-o", tmp_path / name)[2]
+
+
+@pytest.mark.parametrize(
+    ("evidence", "message"),
+    [
+        ("1 2 0", r"in 0\.\.1"),
+        ("1 0 2", "state"),
+        ("2\n1 0 1\n1 1 0", "2 samples"),
+        ("2 0 0 0 1", "two states"),
+        ("3 0 0", "truncated"),
+    ],
+)
+def test_bad_evidence_is_an_error(evidence, message, tmp_path):
+    (tmp_path / "a.uai").write_text(BAYES + "0.5 0.5 0.5 0.5")
+    (tmp_path / "a.uai.evid").write_text(evidence)
+    with pytest.raises(InputError, match=f"evid: .*{message}"):
+        read_mrf(tmp_path / "a.uai")
+
+
+def test_a_network_that_pgmpy_wrote_has_pgmpys_probabilities(load):
+    network = DiscreteBayesianNetwork([("a", "b")])
+    table = np.array([[0.2, 0.5], [0.7, 0.1], [0.1, 0.4]])
+    network.add_cpds(TabularCPD("a", 2, [[0.9], [0.1]]), TabularCPD("b", 3, table, ["a"], [2]))
+    energies = all_energies(load("a.uai", str(UAIWriter(network))))[1]
+    np.testing.assert_allclose(np.exp(-energies[:6]), (table * [0.9, 0.1]).T.ravel())
+
+
+def test_an_lg_file_holds_logarithms(load):
+    mrf = load("a.LG", "MARKOV 2 2 2 2 1 0 2 0 1 2 0.5 -2 4 3 -inf 0 1e-400")
+    assert all_energies(mrf)[1].tolist() == [-3.5, np.inf, 2, 2]
+
+
+def test_a_third_matrix_is_the_linear_term(load):
+    mrf = load("a.dat", "2\n0 1\n1 0\n0 2\n2 0\n9 1\n5 9")
+    assert [mrf.energy(p) for p in ([0, 1], [1, 0])] == [22, 10]
+
+
+@pytest.mark.parametrize(("suffix", "pack"), [("gz", gzip.compress), ("XZ", lzma.compress)])
+@pytest.mark.parametrize("name", SAMPLES)
+def test_packed_files_read_as_plain_ones(name, suffix, pack, load, tmp_path):
+    (path := tmp_path / f"{name}.{suffix}").write_bytes(pack(SAMPLES[name].encode()))
+    np.testing.assert_array_equal(
+        *(all_energies(m)[1] for m in (read_mrf(path), load(name, SAMPLES[name])))
+    )
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(InputError, match="can't be read"):
+        read_mrf(path)
 
 
 JUNK = [

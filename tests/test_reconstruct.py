@@ -21,7 +21,11 @@ def test_the_bundled_model_recovers_the_sample_photos(model, photos):
     cases = list(load_cases(model, photos))
     means = mean_scores([score_case(case, model, "fast")[1] for case in cases])
     assert means["NC"] > 0.45
-    assert means["XCORR"] > 0.4
+    assert means["XCORR"] > 0.45
+    assert means["confidence"] == pytest.approx(means["XCORR"], abs=0.15)
+    weak = mean_scores([score_case(case, model, "hill_climb")[1] for case in cases])
+    assert weak["confidence"] == pytest.approx(weak["XCORR"], abs=0.15)
+    assert weak["confidence"] < means["confidence"] - 0.05
     for renderer, floor in {"decoder": 0.75, "hoggles": 0.5}.items():
         assert (
             np.mean([metrics.xcorr(model.render(c.words, renderer), c.original) for c in cases])
@@ -71,14 +75,34 @@ def test_a_flat_image_is_valid(config):
 def test_each_cell_of_a_pyramid_keeps_its_counts(levels, config, photos, model):
     hist = mrf_recon.encode(photos["rocket"], pyramid=levels)
     result = mrf_recon.reconstruct(hist, config=config, pyramid=levels)
-    np.testing.assert_array_equal(model.pyramid(levels).histogram(result.words), hist)
+    cuts, cells = ([0, 6, 13] if max(levels) == 2 else [0, 2, 6, 10, 13]), hist.reshape(-1, 5000)
+    blocks = [
+        b for rows in np.split(result.words, cuts[1:-1]) for b in np.split(rows, cuts[1:-1], 1)
+    ]
+    counts = [np.bincount(block.ravel(), minlength=5000) for block in blocks]
+    np.testing.assert_array_equal(counts, cells[-len(blocks) :])
+
+
+@pytest.mark.parametrize("levels", [(1, 2), (1, 2, 4)])
+def test_cells_by_column_give_the_same_picture(levels, photos):
+    by_row, by_column = (
+        mrf_recon.reconstruct(
+            mrf_recon.encode(photos["camera"], pyramid=levels, cell_order=order),
+            config=BRIEF,
+            pyramid=levels,
+        )
+        for order in ("rows", "columns")
+    )
+    np.testing.assert_array_equal(by_row.image, by_column.image)
 
 
 @pytest.mark.filterwarnings("error")
 def test_a_histogram_from_another_vocabulary_is_flagged(hists):
     assert all(mrf_recon.reconstruct(hist, config="hill_climb").plausible for hist in hists)
     with pytest.warns(mrf_recon.VocabularyWarning, match="another vocabulary"):
-        assert not mrf_recon.reconstruct(np.roll(hists[0], 1), config="hill_climb").plausible
+        result = mrf_recon.reconstruct(np.roll(hists[0], 1), config="hill_climb")
+    assert (result.plausible, result.confidence) == (False, 0)
+    assert "means nothing" in result._repr_html_()
 
 
 def test_results_save_and_display(hist, tmp_path):

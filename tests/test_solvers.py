@@ -1,5 +1,8 @@
 import itertools
+import pickle
+import threading
 from dataclasses import dataclass
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,9 +12,10 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 
 import mrf_recon
-from mrf_recon import MRF, InfeasibleError, InputError, ScaledTables, solve
+from mrf_recon import MRF, InfeasibleError, InputError, Run, ScaledTables, solve
 from mrf_recon._utils.files import presets
 from mrf_recon.inference.costs import Costs
+from mrf_recon.inference.hybrid import solver as hybrid
 from mrf_recon.inference.kernels.jit import clock
 from mrf_recon.inference.message_passing.trws import Reweighting
 from mrf_recon.inference.registry import SOLVERS, read_config
@@ -98,6 +102,52 @@ def test_repeated_edges_leave_a_tree_exact(scaled):
     np.testing.assert_allclose(solution.marginals, exact_marginals(mrf), atol=1e-3)
 
 
+@pytest.mark.parametrize("size", [1e-12, 1e-6, 1.0, 1e9, 1e18])
+@pytest.mark.parametrize("loop", [False, True])
+def test_hard_constraints_beside_costs_of_any_size(size, loop):
+    unary = np.zeros((6, 2))
+    unary[0, 1], unary[-1, 0] = np.inf, size
+    edges = list(itertools.pairwise(range(6))) + [(0, 3)] * loop
+    mrf = MRF(unary, edges, [[0, np.inf], [np.inf, 0]])
+    marginals = solve(mrf, "lbp").marginals
+    if loop and size > 1:
+        assert marginals is None  # beyond float32
+    else:
+        np.testing.assert_allclose(marginals[:, 0], 1, atol=1e-6)
+
+
+@pytest.mark.parametrize("huge", [1e7, 1e15])
+@given(problems(counts=None, tree=True))
+@settings(max_examples=20)
+def test_huge_finite_costs_leave_a_trees_marginals_exact(huge, mrf):
+    finite = MRF(
+        mrf.unary.clip(None, huge), mrf.edges, mrf.pairwise.clip(None, huge), mrf.table_index
+    )
+    np.testing.assert_allclose(solve(finite, "lbp").marginals, exact_marginals(mrf), atol=1e-6)
+
+
+def test_a_long_chains_marginals_match_matrix_powers():
+    unary, table = np.zeros((20_000, 2)), 9 * (1 - np.eye(2))
+    unary[0, 1] = np.inf
+    found = solve(MRF(unary, list(itertools.pairwise(range(20_000))), table), "lbp").marginals
+    np.testing.assert_allclose(found[:, 0], (1 + np.tanh(4.5) ** np.arange(20_000)) / 2, atol=1e-9)
+
+
+def test_messages_that_oscillate_give_no_marginals():
+    edges = list(itertools.combinations(range(4), 2))
+    mrf = MRF([[0, 0.1]] * 4, edges, 6 * np.eye(2))
+    assert solve(mrf, {"solver": "lbp", "damping": 0}).marginals is None
+    weak = MRF(mrf.unary, edges, 0.2 * np.eye(2))
+    np.testing.assert_allclose(solve(weak, "lbp").marginals, exact_marginals(weak), atol=0.01)
+
+
+@given(problems())
+@settings(max_examples=30)
+def test_the_integer_program_finds_the_optimum(mrf):
+    solution = solve(mrf, {"solver": "highs", "polish": False})
+    assert solution.lower_bound - 1e-9 <= optimum(mrf) == pytest.approx(solution.energy)
+
+
 def test_marginals_add_up_to_the_counts():
     mrf = random_mrf(1, n=12, size=4, counts="exact")
     mrf = MRF(mrf.unary, mrf.edges, mrf.pairwise / 8, mrf.table_index, mrf.counts)
@@ -177,13 +227,24 @@ def test_scaled_tables_with_any_sign_are_solved(config):
     assert solution.energy <= np.quantile(energies, 0.1)
 
 
-@each_solver
 @pytest.mark.parametrize(
     "mrf", [grid_mrf(0, 9, 9, 70, 2)[0], random_mrf(0, 40, 8, "at_most")], ids=["grid", "graph"]
 )
-def test_a_seed_gives_one_result_on_any_number_of_threads(config, mrf):
-    results = [solve(mrf, config, seed=5, threads=threads).labels.tolist() for threads in (1, 2, 3)]
-    assert results[0] == results[1] == results[2]
+def test_a_seed_gives_one_search_on_any_number_of_threads(mrf, monkeypatch):
+    workers, traces, mapped = [], [], Run.map
+
+    def spy(run, function, items):
+        return mapped(
+            run, lambda item: (workers[-1].add(threading.get_ident()), function(item))[1], items
+        )
+
+    monkeypatch.setattr(Run, "map", spy)
+    for threads in (1, 2, 3):
+        workers.append(set())
+        solution = solve(mrf, {"max_iter": 4, "population": 12}, seed=5, threads=threads)
+        traces.append(([point.energy for point in solution.trace], solution.labels.tolist()))
+    assert traces[0] == traces[1] == traces[2]
+    assert len(workers[0]) == 1 < len(workers[2])
 
 
 @pytest.mark.parametrize("shape", [(5, 6, 20, 1), (10, 9, 80, 2), (2, 7, 14, 1)])
@@ -206,10 +267,43 @@ def test_grids_without_exact_counts_are_solved(counts):
     assert solve(mrf).energy == pytest.approx(optimum(mrf))
 
 
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"solver": "hill_climb"},
+        {"solver": "anneal", "max_iter": 1, "start_temperature": 1e-3, "end_temperature": 1e-3},
+        {"solver": "genetic", "max_iter": 1, "population": 2},
+    ],
+)
+def test_a_search_goes_on_from_the_initial_labelling(config):
+    """A needle in a haystack, which none of these finds from a random start."""
+    rng = np.random.default_rng(7)
+    planted, edges = rng.permutation(40), list(itertools.combinations(range(40), 2))
+    tables = rng.random((len(edges), 40, 40))
+    for table, (i, j) in zip(tables, edges, strict=True):
+        table[planted[i], planted[j]] = 0.25
+    mrf, near = MRF(np.zeros((40, 40)), edges, tables, counts=[1] * 40), planted.copy()
+    near[:2] = near[1::-1]
+    config = config | {"polish": False}
+    assert solve(mrf, config, initial=near).energy <= mrf.energy(planted) < mrf.energy(near)
+    assert solve(mrf, config).energy > mrf.energy(planted)
+
+
+def test_the_hybrids_population_includes_the_initial_labelling():
+    mrf, initial = random_mrf(0, 30, 5), np.arange(30) % 5
+    with mock.patch.object(hybrid, "TabuPopulation", wraps=hybrid.TabuPopulation) as population:
+        solve(mrf, {"max_iter": 1}, initial=initial)
+    np.testing.assert_array_equal(population.call_args.args[1][0], initial)
+
+
 @each_solver
 def test_the_result_is_never_worse_than_the_initial_labelling(config):
-    mrf, planted = grid_mrf(0)
-    assert solve(mrf, config, initial=planted).energy <= mrf.energy(planted)
+    mrf = random_mrf(0, 60, 12, "exact")
+    best = solve(mrf, {"max_iter": 6})
+    assert (
+        solve(mrf, config | {"max_iter": 1, "polish": False}, initial=best.labels).energy
+        <= best.energy
+    )
 
 
 @each_solver
@@ -261,6 +355,7 @@ def test_ctrl_c_carries_the_best_so_far(registry):
     with pytest.raises(mrf_recon.Interrupted) as stop:
         solve(random_mrf(0), "interrupted")
     assert (stop.value.result.status, stop.value.result.labels.tolist()) == ("interrupted", [1] * 6)
+    assert pickle.loads(pickle.dumps(stop.value)).result.labels.tolist() == [1] * 6
 
 
 @pytest.mark.parametrize(
@@ -270,6 +365,7 @@ def test_ctrl_c_carries_the_best_so_far(registry):
         ({"solver": "bp"}, "valid: anneal, genetic"),
         ({"solver": "lbp", "dampening": 1}, "did you mean 'damping'.*max_iter"),
         ({"solver": "lbp", "variant": "mean"}, "max_product, sum_product"),
+        ({"solver": "lbp", "variant": "max_product", "end_temperature": 2}, "no temperatures"),
         ({"max_iter": 0}, "at least 1"),
         ({"max_iter": 2.5}, "whole number"),
         ({"polish": "no"}, "true or false"),

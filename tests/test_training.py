@@ -1,16 +1,19 @@
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from helpers import BRIEF, TINY_RECIPE
 from scipy.special import log_softmax
+from sklearn.cluster import KMeans
 
 import mrf_recon
 from mrf_recon import InputError
 from mrf_recon._utils.files import presets
 from mrf_recon.evaluation.metrics import xcorr
-from mrf_recon.features.descriptors import VLFEAT_ORDER, Descriptor
+from mrf_recon.features.bag import Layout
+from mrf_recon.features.descriptors import Descriptor
 from mrf_recon.features.geometry import Geometry, half_offsets, offset_pairs
 from mrf_recon.features.images import find_images
 from mrf_recon.models.terms.adjacency import CountAdjacency
@@ -21,10 +24,11 @@ from mrf_recon.training import pipeline
 from mrf_recon.training.counting import count_locations, count_pairs
 from mrf_recon.training.data.vocabulary_check import fit_vocabulary
 from mrf_recon.training.networks import decoder, factored, placer
-from mrf_recon.training.networks.descent import descend
+from mrf_recon.training.networks.descent import DiagonalLoss, descend
 from mrf_recon.training.networks.muon import Muon
 from mrf_recon.training.recipe import Schedule, read_recipe
 
+VLFEAT_ORDER = np.arange(128).reshape(16, 8)[:, -np.arange(8) % 8].ravel()
 PLAIN = {"potentials": "counts", "placer": {"max_steps": 0}, "decoder": {"max_steps": 0}}
 
 
@@ -41,9 +45,9 @@ def train(folder, output=None, change=None, **options):
         ({"descriptor": "hog"}, (7, 7)),
         ({"descriptor": "rootsift", **PLAIN}, (7, 7)),
         ({"geometry": {"height": 50, "width": 93, "window": 20, "step": 6}}, (6, 13)),
-        ({"geometry": {"height": 256, "width": 256}, "views": {"count": 1}}, (29, 29)),
+        ({"geometry": {"height": 168, "width": 168}, "views": {"count": 1}}, (18, 18)),
     ],
-    ids=["sift", "hog", "counts", "oblong", "256 px"],
+    ids=["sift", "hog", "counts", "oblong", "168 px"],
 )
 def test_from_a_folder_to_a_picture(change, shape, corpus, tmp_path):
     trained = train(corpus, tmp_path / "model.npz", change)
@@ -160,6 +164,8 @@ def test_a_fitting_vocabulary_is_accepted_either_way_round(size, model, samples)
         ("vlfeat", lambda v: v, 'descriptor = "opencv"'),
         ("opencv", lambda v: v[:, VLFEAT_ORDER.reshape(16, 8).T.ravel()], "kornia"),
         ("opencv", lambda v: v[:, np.random.default_rng(5).permutation(128)], "order"),
+        ("opencv", lambda v: v.reshape(-1, 4, 4, 8).swapaxes(1, 2).reshape(-1, 128), "by column"),
+        ("opencv", lambda v: np.random.default_rng(0).integers(256, size=(99, 32)), "packed bits"),
         ("rootsift", lambda v: v, "plain SIFT"),
         ("rootsift", lambda v: v / 512, "unit-length"),
         ("hog", lambda v: v, "144 values"),
@@ -193,7 +199,7 @@ def test_count_potentials_follow_the_papers_definition():
 
 
 def bag_of(hist):
-    return mrf_recon.Bag(hist[None], Geometry(), np.zeros(169, int))
+    return mrf_recon.Bag(hist[None], Layout.of(Geometry()))
 
 
 def test_location_priors_follow_the_papers_definition():
@@ -246,6 +252,48 @@ def test_the_numpy_decoder_equals_the_trained_one(geometry, model):
         expected,
         atol=0.02 * float(expected.std()),
     )
+
+
+def test_the_decoder_learns(corpus):
+    scores = []
+    for steps in (1, 80):
+        settings = {"width": 16, "max_steps": steps, "epochs": 99, "batch": 8, "rate": 6e-3}
+        model = train(corpus, change=PLAIN | {"decoder": settings})
+        photos = find_images(corpus)[::2]
+        scores.append(
+            np.mean([xcorr(model.render(model.words(p)), model.prepare(p)) for p in photos])
+        )
+    assert scores[1] > max(0.4, scores[0] + 0.2)
+
+
+def test_the_diagonal_loss_has_the_gradient_of_cross_entropy():
+    torch.manual_seed(0)
+    scores = torch.randn(3, 5, 5, requires_grad=True)
+    stock = torch.nn.functional.cross_entropy(scores.flatten(0, 1), torch.arange(5).repeat(3))
+    ours = DiagonalLoss.apply(scores)
+    assert ours.item() == pytest.approx(stock.item())
+    torch.testing.assert_close(
+        *(torch.autograd.grad(3 * loss, scores)[0] for loss in (ours, stock))
+    )
+
+
+def test_a_vocabulary_of_another_keypoint_size_is_refused(corpus):
+    greys = [cv2.resize(cv2.imread(str(path), 0), (128, 128)) for path in find_images(corpus)]
+    points = [cv2.KeyPoint(x, y, 16, 0) for x in range(16, 113, 8) for y in range(16, 113, 8)]
+    sample = np.concatenate([cv2.SIFT_create().compute(grey, points)[1] for grey in greys[::2]])
+    with pytest.raises(InputError, match="another keypoint size"):
+        train(
+            corpus,
+            change=PLAIN | {"geometry": {}},
+            vocabulary=KMeans(60, random_state=0).fit(sample),
+        )
+
+
+def test_a_small_model_never_claims_a_check_that_it_cannot_make(corpus):
+    model = train(corpus, change=PLAIN | {"vocabulary": {"words": 12, "samples": 500}})
+    hist = mrf_recon.encode(corpus / "camera" / "0.png", model)
+    for shift in range(1, 6):
+        assert mrf_recon.reconstruct(np.roll(hist, shift), model, "hill_climb").plausible is None
 
 
 def test_the_numpy_placer_equals_the_trained_one(model):
@@ -301,10 +349,15 @@ def test_recipes(model):
     assert {name: read_recipe(name).potentials for name in presets("models")}["paper"] == "counts"
     assert read_recipe({"base": "quick", "factored": {"rank": 7}}).factored.batch == 32
     assert read_recipe(model.info["recipe"]) == read_recipe("bundled")
+    assert read_recipe({"seed": 0}) == read_recipe(None) == read_recipe("default")
+    assert (
+        read_recipe({"base": "quick", "placer": {"max_steps": 0}}).weights.predicted_location == 0
+    )
     for recipe, message in [
         ("quik", "did you mean 'quick'"),
         ({"factored": {"rnk": 3}}, "did you mean 'rank'"),
         ({"descriptor": "surf"}, "valid: custom, hog"),
+        ({"placer": {"max_steps": 0}, "weights": {"predicted_location": 1}}, "needs a placer"),
         ({"views": 3}, "a table"),
         ({"base": "hog", "descriptor": {"name": "hog"}}, "descriptor"),
         ({"vocabulary": {"words": 10**7}}, "GiB of memory"),

@@ -47,7 +47,7 @@ def test_a_morph_exchanges_a_few_words_a_frame(hists, model):
 def test_agreement_compares_the_best_search_with_the_others(hist):
     results = [mrf_recon.reconstruct(hist, config=BRIEF, seed=seed) for seed in range(3)]
     best = min(results, key=lambda result: result.solution.energy)
-    found = mrf_recon.agreement(hist, 3, config=BRIEF)
+    found = mrf_recon.agreement(hist, 3, config=BRIEF, threads=1)
     np.testing.assert_array_equal(found.result.words, best.words)
     np.testing.assert_allclose(found.share, (sum(r.words == best.words for r in results) - 1) / 2)
 

@@ -8,7 +8,7 @@ from job import Job
 
 from mrf_recon import MRF, ScaledTables, solve
 from mrf_recon.inference.costs import Costs
-from mrf_recon.inference.message_passing.lbp import Propagation
+from mrf_recon.inference.message_passing.propagation import Propagation
 
 job = Job()
 if (job.weights == 1).all():

@@ -1,58 +1,15 @@
-"""Atomic writes, folder listings, and the TOML presets that ship with the package."""
+"""Folder listings, and the TOML presets that ship with the package."""
 
 import os
 import tomllib
-import uuid
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from mrf_recon._utils import limits
 from mrf_recon.errors import InputError
 
 PathLike = str | os.PathLike[str]
-
-
-@contextmanager
-def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
-    """Open a binary file that takes the name `path` only once it is complete."""
-    check_output(path)
-    target = Path(path).resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def remove_partial_files(folder: Path) -> None:
-    """Delete what `atomic_write` left in a folder when its process was killed."""
-    for path in folder.glob(f".{'[0-9a-f]' * 32}.partial"):
-        path.unlink(missing_ok=True)
-
-
-def check_output(path: PathLike, *inputs: PathLike | None) -> None:
-    """Refuse, before any long work, an output that can't be written or that is also an input."""
-    target = Path(path).resolve()
-    if target.is_dir():
-        raise InputError(f"{path} is a folder; give a file name")
-    if any(source is not None and Path(source).resolve() == target for source in inputs):
-        raise InputError(f"{path} is also an input; give the output another name")
-    folder = next(parent for parent in target.parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"can't write {path}: {folder} is not a writable folder")
-
-
-def write_text(path: PathLike, text: str) -> None:
-    """Write UTF-8 text atomically."""
-    with atomic_write(path) as stream:
-        stream.write(text.encode(errors="replace"))
 
 
 def find_files(folder: PathLike, suffixes: Collection[str], what: str) -> list[Path]:

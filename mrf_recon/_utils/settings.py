@@ -55,6 +55,8 @@ def _convert(value: Any, hint: Any, what: str) -> Any:
             raise unknown(what, value, args)
         return name
     if origin is tuple and isinstance(value, list | tuple):
+        if args[-1] is not ... and len(value) != len(args):
+            raise InputError(f"{what} must have {len(args)} values, not {value!r}")
         return tuple(_convert(item, args[0], what) for item in value)
     if isinstance(hint, type) and dataclasses.is_dataclass(hint) and isinstance(value, Mapping):
         return from_mapping(hint, value, what)

@@ -45,7 +45,8 @@ def inference_dispatch(
     return_energy : also return minus the total potential, as pystruct's "lp" and "ad3" do.
     relaxed : labellings are always whole, which pystruct's learners accept.
     verbose : show a progress bar.
-    options : the solver's options, and `init`, a labelling to start from.
+    options : the solver's options, and `init`, a labelling to start from. With
+        `branch_and_bound=True` the answer is exact, however long that takes.
     """
     if isinstance(inference_method, tuple):
         inference_method, extra = inference_method
@@ -55,15 +56,15 @@ def inference_dispatch(
     mrf = MRF(costs, edges, -np.asarray(pairwise_potentials, np.float64))
     known = _METHODS.get(inference_method) if isinstance(inference_method, str) else None
     initial = options.pop("init", None)
+    exact = False
     if known:  # these tune the libraries that pystruct calls
+        exact = bool(options.get("branch_and_bound")) or options.get("alg") == "bf"
         options = {k: v for k, v in options.items() if k not in ("alg", "branch_and_bound", "tol")}
     config = read_config(known or inference_method) | options
-    solution = solve(
-        MRF(costs, [], []) if inference_method == "unary" else mrf,
-        config,
-        initial=initial,
-        progress=verbose > 0,
-    )
+    problem = MRF(costs, [], []) if inference_method == "unary" else mrf
+    solution = solve(problem, config, initial=initial, progress=verbose > 0)
+    if exact and solution.status != "optimal":
+        solution = solve(problem, "highs", initial=solution.labels)
     labels = solution.labels.reshape(unary.shape[:-1])
     return (labels, mrf.energy(labels)) if return_energy else labels
 

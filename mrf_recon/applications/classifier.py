@@ -8,6 +8,7 @@ from scipy import sparse
 from mrf_recon._utils.settings import unknown
 from mrf_recon.api import rebuild
 from mrf_recon.errors import InputError
+from mrf_recon.features.bag import Bag
 from mrf_recon.features.counts import apportion, as_vector
 from mrf_recon.inference.registry import ConfigLike
 from mrf_recon.models.model import ModelLike, as_model
@@ -32,14 +33,26 @@ def visualize_classifier(
         default is the positive one.
 
     The other parameters are those of `reconstruct`.
+
+    >>> mrf_recon.visualize_classifier(LinearSVC().fit(hists, classes), "cup").save("cup.png")
     """
     model = as_model(model)
-    vector = as_vector(_class_weights(weights, target), model.n_words, "the weight vector")
-    if vector.max() <= 0:
+    features, vector = (
+        model.word_features,
+        as_vector(_class_weights(weights, target), "the weight vector"),
+    )
+    if len(vector) != features.length:
+        raise InputError(
+            f"there are {len(vector)} weights, but the model's vectors have {features.length} "
+            "values"
+        )
+    cells = np.maximum(features.coding.pyramid.finest_values(vector.astype(np.float64)), 0)
+    if not cells.any():
         raise InputError("no weight is positive, so no word speaks for this class")
-    counts = apportion(np.maximum(vector.astype(np.float64), 0), model.geometry.sites)
-    renderer = model.renderer_name(renderer)
-    return rebuild(model, model.features.bag(counts), renderer, config=config, seed=seed)
+    cells[~cells.any(axis=1)] = cells.sum(axis=0)
+    layout = features.layout()
+    bag = Bag(np.stack(list(map(apportion, cells, layout.cell_sizes))), layout)
+    return rebuild(model, bag, config, renderer, seed)
 
 
 def _class_weights(weights: Any, target: Any) -> np.ndarray:

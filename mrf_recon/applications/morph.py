@@ -1,15 +1,17 @@
 """Turn one histogram into another, a few words at a time."""
 
+import dataclasses
 import itertools
 import numbers
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from mrf_recon.api import draw, reconstruct
+from mrf_recon.api import finish, rebuild
 from mrf_recon.errors import InputError
+from mrf_recon.features.bag import Bag
 from mrf_recon.inference.costs import Costs
 from mrf_recon.inference.mrf import MRF
 from mrf_recon.inference.registry import ConfigLike
@@ -18,14 +20,15 @@ from mrf_recon.inference.solution import Solution, TracePoint
 from mrf_recon.inference.solve import solve
 from mrf_recon.models.model import ModelLike, as_model
 from mrf_recon.models.problem import Problem
+from mrf_recon.models.sketch import search_of
 from mrf_recon.result import Reconstruction
 
 _STAY, _ARRIVE = 1.0, 6.0  # the pulls, in units of the costs' spread at one site
 
 
 def morph(
-    hist_a: Any,
-    hist_b: Any,
+    hist_a: ArrayLike,
+    hist_b: ArrayLike,
     steps: int = 16,
     *,
     model: ModelLike = None,
@@ -38,26 +41,37 @@ def morph(
     Each frame exchanges a few words, from the centre outwards, and relaxes the previous layout. A
     pull towards that layout and the last one keeps the picture from jumping. The other parameters
     are those of `reconstruct`; `config` applies to the two ends.
+
+    >>> frames = mrf_recon.morph(hist_a, hist_b, 29)
     """
     if not isinstance(steps, numbers.Integral) or not 2 <= steps <= 10_000:
         raise InputError(f"steps counts both ends, so it must be 2 to 10,000, not {steps!r}")
     model = as_model(model)
-    ends = [model.pyramid().counts(hist)[0] for hist in (hist_a, hist_b)]
-    first, last = (reconstruct(hist, model, config, renderer, seed) for hist in ends)
-    start, goal = first.words.ravel(), last.words.ravel()
-    places = np.indices(model.geometry.shape).reshape(2, -1).T
+    bags = [model.bag(hist) for hist in (hist_a, hist_b)]
+    layout, size = bags[0].layout, model.n_words
+    if bags[1].geometry != layout.geometry:  # every frame has the first photo's size
+        bags[1] = Bag.of_shares(bags[1].counts + 1e-12, layout)
+    first, last = (rebuild(model, bag, config, renderer, seed) for bag in bags)
+    start, goal = np.ravel(first.words), np.ravel(last.words)
+    places = np.indices(layout.geometry.shape).reshape(2, -1).T
     # Each word of the last frame takes over from an equal word of the first, or else a near one.
     distance = cdist(places, places, "sqeuclidean")
     leaving = start[linear_sum_assignment(distance - 1e9 * (goal[:, None] == start))[1]]
     order = np.argsort(np.square(places - places.mean(axis=0)).sum(axis=1), kind="stable")
-    frames, counts = [first], ends[0].copy()
+    frames, counts, words = [first], np.bincount(start, minlength=size), start
+    one_cell = dataclasses.replace(layout, level=(1, 1))
     stops = np.linspace(0, len(order), steps).round().astype(int)
     for before, now in itertools.pairwise(stops[:-1]):
         np.subtract.at(counts, leaving[order[before:now]], 1)
         np.add.at(counts, goal[order[before:now]], 1)
-        problem = model.problem(counts)
-        solution = _relax(problem, frames[-1].words.ravel(), goal, order, now, seed)
-        frames.append(draw(model, problem, solution, renderer))
+        problem = model.problem(Bag(counts[None].copy(), one_cell))
+        solution = _relax(problem, words, goal, order, now, seed)
+        words = problem.grid(solution.labels).ravel()
+        frames.append(
+            finish(
+                model, Bag.of_grid(words, size, layout), [search_of(problem, solution)], renderer
+            )
+        )
     return [*frames, last]
 
 

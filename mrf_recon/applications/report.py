@@ -9,23 +9,26 @@ from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from mrf_recon._utils.files import PathLike, check_output, find_files, write_text
+from mrf_recon._utils.files import PathLike, find_files
+from mrf_recon._utils.outputs import check_output, write_text
+from mrf_recon.api import check_settings, rebuild
 from mrf_recon.applications.agreement import agreement
 from mrf_recon.errors import InputError
-from mrf_recon.evaluation.metrics import grid_scores, image_scores
-from mrf_recon.features.counts import check_weighting
+from mrf_recon.evaluation.scoring import Case
+from mrf_recon.features.coding import Form
+from mrf_recon.features.grid import GridFeatures
 from mrf_recon.features.images import SUFFIXES, to_pillow
-from mrf_recon.features.pyramid import Levels
+from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.formats.histograms.read import HISTOGRAM_SUFFIXES, read_histograms
 from mrf_recon.inference.registry import ConfigLike, read_config
-from mrf_recon.models.cohesion import MISMATCH
-from mrf_recon.models.model import Model, ModelLike, as_model
+from mrf_recon.models.model import ModelLike, as_model
+from mrf_recon.rendering.blend import resized
 from mrf_recon.result import Reconstruction
 
 _DISAGREE, _AGREE = np.array([1.0, 0.93, 0.8]), np.array([0.05, 0.3, 0.55])
@@ -46,12 +49,10 @@ def report(
     renderer: str | None = None,
     seed: int = 0,
     searches: int = 4,
-    pyramid: Levels = None,
-    weighting: str | None = None,
-    idf: Any = None,
     index_base: int | None = None,
     key: str | None = None,
     progress: bool = True,
+    **form: Unpack[Form],
 ) -> list[str]:
     """Write an HTML page for images, histogram files and folders of either.
 
@@ -59,12 +60,15 @@ def report(
     an image, also the original and the scores. The most revealing come first. Unusable inputs are
     listed on the page, and their errors returned. The other parameters are those of
     `reconstruct` and `read_histograms`.
+
+    >>> mrf_recon.report(["photos/", "stored.npy"], "report.html")
     """
-    model, settings = as_model(model), read_config(config)
-    renderer, layout = model.renderer_name(renderer), model.pyramid(pyramid)
-    check_weighting(weighting, idf, model.n_words)
     files = list(_files([inputs] if isinstance(inputs, str | os.PathLike) else inputs))
-    check_output(output, *(path for _, path in files))
+    check_output(output, "web page", model, config, *(path for _, path in files))
+    model, settings = as_model(model).with_form(**form), read_config(config)
+    check_settings(model, settings, renderer, seed)
+    if (key, index_base) != (None, None) and all(p.suffix.lower() in SUFFIXES for _, p in files):
+        raise InputError("key and index_base apply only to files of histograms")
     subjects: list[tuple[str, Any]] = []
     errors: list[str] = []
     for name, path in files:
@@ -72,32 +76,29 @@ def report(
             if path.suffix.lower() in SUFFIXES:
                 subjects.append((name, path))
             else:
-                entries = read_histograms(
-                    path, model, pyramid=pyramid, index_base=index_base, key=key
-                )
+                entries = read_histograms(path, model, index_base=index_base, key=key)
                 subjects += [
                     (name if len(entries) == 1 else f"{name}: {e.name}", e.values) for e in entries
                 ]
         except InputError as error:
             errors.append(_named(error, name, path))
 
-    solving: dict[str, Any] = {
-        "model": model,
-        "config": settings,
-        "renderer": renderer,
-        "seed": seed,
-        "pyramid": pyramid,
-    }
     cards = []
     for name, subject in tqdm(subjects, desc="reconstructing", unit="image", disable=not progress):
         try:
+            case = None
             if isinstance(subject, Path):
-                original = model.prepare(subject)
-                found = agreement(layout.histogram(model.words(original)), searches, **solving)
-                cards.append(_card(name, *found, model, original))
+                grey = model.prepare(subject)
+                words = model.words(grey) if isinstance(model.features, GridFeatures) else None
+                case = Case(name, grey / 255, model.word_features.encode(grey), words)
+            vector, share = case.vector if case else subject, None
+            if isinstance(model.features, OpaqueFeatures):
+                result = rebuild(model, model.evidence(vector))
             else:
-                found = agreement(subject, searches, weighting=weighting, idf=idf, **solving)
-                cards.append(_card(name, *found, model, None))
+                result, share = agreement(
+                    vector, searches, model=model, config=settings, renderer=renderer, seed=seed
+                )
+            cards.append(_card(name, result, share, case))
         except InputError as error:
             errors.append(_named(error, name, subject))
     if not cards:
@@ -137,30 +138,30 @@ def _named(error: InputError, name: str, source: object) -> str:
     return f"{name}: {message}"
 
 
-def _card(
-    name: str, result: Reconstruction, share: np.ndarray, model: Model, original: np.ndarray | None
-) -> _Card:
-    colours = _DISAGREE + share[:, :, None] * (_AGREE - _DISAGREE)
-    agreed = float((share == 1).mean())
-    figures = [
-        _figure(to_pillow(result.image), "reconstruction"),
-        _figure(to_pillow(colours), "agreement"),
-    ]
-    scores, recovered = {"all searches agree on": f"{agreed:.0%} of sites"}, float(share.mean())
-    if original is not None:
-        figures.insert(0, _figure(Image.fromarray(original), "original"))
-        measured = image_scores(result.image, original / 255) | grid_scores(
-            result.words, model.words(original)
+def _card(name: str, result: Reconstruction, share: np.ndarray | None, case: Case | None) -> _Card:
+    figures = [_figure(to_pillow(result.image), "reconstruction")]
+    scores, recovered = {"confidence": f"{result.confidence:.2f}"}, result.confidence
+    if share is not None:
+        figures.append(
+            _figure(to_pillow(_DISAGREE + share[:, :, None] * (_AGREE - _DISAGREE)), "agreement")
         )
-        scores = {key: f"{measured[key]:.2f}" for key in ("XCORR", "SSIM", "DC", "NC")} | scores
+        scores["all searches agree on"] = f"{(share == 1).mean():.0%} of sites"
+    if case is not None:
+        figures.insert(
+            0, _figure(to_pillow(resized(case.original, result.image.shape)), "original")
+        )
+        measured = case.scores(result.image, result.words)
+        scores = {
+            k: f"{measured[k]:.2f}" for k in ("XCORR", "SSIM", "DC", "NC") if k in measured
+        } | scores
         recovered = measured["XCORR"]
     listed = "".join(f"<div><dt>{key}</dt><dd>{value}</dd></div>" for key, value in scores.items())
-    doubt = "" if result.plausible else f'<p class="doubt">Unreliable: {html.escape(MISMATCH)}.</p>'
+    doubt = f'<p class="doubt">Unreliable: {html.escape(str(result.trust))}.</p>' * result.guessed
     markup = (
         f"<article><h2>{html.escape(name)}</h2>{doubt}"
         f'<div class="figures">{"".join(figures)}</div><dl>{listed}</dl></article>'
     )
-    return _Card((result.plausible, original is not None, recovered), markup)
+    return _Card((result.plausible is not False, case is not None, recovered), markup)
 
 
 def _figure(picture: Image.Image, caption: str) -> str:

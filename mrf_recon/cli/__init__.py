@@ -1,6 +1,7 @@
 """The `mrf-recon` command."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -10,14 +11,16 @@ from importlib.metadata import version
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from mrf_recon.cli import demo, encode, evaluate, info, reconstruct, report, solve, train
+from mrf_recon.cli import adapt, demo, encode, evaluate, info, reconstruct, report, solve, train
 from mrf_recon.errors import InputError
 
-_COMMANDS = (demo, encode, reconstruct, train, evaluate, solve, info, report)
+_COMMANDS = (demo, adapt, reconstruct, encode, train, evaluate, solve, info, report)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0, 1 if some rows failed, 2 on bad input, or 130 after Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may lie outside the console's code page
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(
         "mrf-recon", description="Turn a bag-of-visual-words histogram back into a picture."
     )

@@ -7,13 +7,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from mrf_recon._utils.files import check_output
-from mrf_recon.api import encode
+from mrf_recon._utils.outputs import check_output
 from mrf_recon.cli import options as shared
 from mrf_recon.errors import InputError
 from mrf_recon.features.images import find_images
-from mrf_recon.formats.histograms.read import check_histogram_suffix, write_histograms
-from mrf_recon.models.model import load_model
+from mrf_recon.formats.histograms.write import check_histogram_suffix, write_histograms
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,30 +20,31 @@ def add_arguments(parser: ArgumentParser) -> None:
         "-o", "--output", required=True, help="a .npy, .csv, .tsv, .txt or .json file"
     )
     shared.add_model(parser)
-    shared.add_pyramid(parser)
+    shared.add_form(parser)
 
 
 def run(options: Namespace) -> int:
     check_histogram_suffix(options.output)
-    check_output(options.output, options.model)
-    model = load_model(options.model)
+    model = shared.model_of(options)
+    features = model.word_features
     paths = [
         path
         for given in options.images
         for path in (find_images(given) if given.is_dir() else [given])
     ]
+    check_output(options.output, "histogram file", *paths, *shared.inputs(options))
     single = len(options.images) == 1 and options.images[0].is_file()
-    rows = np.empty((len(paths), model.pyramid(options.pyramid).length), np.int32)
+    whole = features.coding.weighting in (None, "binary") and features.coding.mean is None
+    rows = np.empty((len(paths), features.length), np.int32 if whole else np.float32)
     read: list[Path] = []
     for path in tqdm(paths, unit="image", disable=options.quiet or single):
         try:
-            grey = model.prepare(path)
+            rows[len(read)] = features.encode(path)
         except InputError as error:
             if len(paths) == 1:
                 raise
             logging.getLogger("mrf_recon").warning("skipped %s", error)
             continue
-        rows[len(read)] = encode(grey, model, pyramid=options.pyramid)
         read.append(path)
     if not read:
         raise InputError("none of the images could be read")

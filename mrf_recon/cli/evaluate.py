@@ -1,4 +1,4 @@
-"""Rebuild a folder's images from their histograms, and score the results."""
+"""Rebuild a folder's photos from their histograms or stored vectors, and score the results."""
 
 import json
 from argparse import ArgumentParser, Namespace
@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from mrf_recon._utils.files import check_output, write_text
+from mrf_recon._utils.outputs import check_output, write_text
 from mrf_recon.cli import options as shared
-from mrf_recon.evaluation.samples import named_images
+from mrf_recon.errors import InputError
+from mrf_recon.evaluation.samples import evenly, named_images
 from mrf_recon.evaluation.scoring import format_table, load_cases, mean_scores, score_case
 from mrf_recon.evaluation.sheets import contact_sheet
 from mrf_recon.features.images import save_picture
-from mrf_recon.models.model import load_model
+from mrf_recon.formats.pairs import read_pairs
 
 _MOST_ON_SHEET = 200
 
@@ -27,26 +28,44 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--limit", type=shared.positive, metavar="N", help="use N evenly spaced images"
     )
+    shared.add_features(parser)
     shared.add_reconstruction(parser)
-    shared.add_pyramid(parser)
+    shared.add_form(parser)
+    shared.add_reading(parser)
 
 
 def run(options: Namespace) -> int:
     stem = options.output / "evaluation" if options.output.is_dir() else options.output
     stem = stem.with_suffix("") if stem.suffix.lower() in (".json", ".png") else stem
-    model, images = load_model(options.model), named_images(options.folder, options.limit)
-    for suffix in ("json", "png"):
-        check_output(f"{stem}.{suffix}", *images.values())
-    settings, rows = shared.reconstruction(options, model), {}
-    columns: list[tuple[str, tuple[np.ndarray, ...]]] = []
+    scores, sheet = Path(f"{stem}.json"), Path(f"{stem}.png")
+    settings, images = shared.reconstruction(options), named_images(options.folder)
+    for path, kind in ((scores, "file of scores"), (sheet, "picture")):
+        check_output(path, kind, *images.values(), *shared.inputs(options))
+    if sheet.is_file() and not scores.exists():
+        raise InputError(f"{sheet} exists and is not a contact sheet; give the output another name")
+    model, vectors, left_over = settings["model"], None, 0
+    if options.features is None:
+        shared.refuse(options, "without --features", "key", "index_base")
+    else:
+        pairs, left_over = read_pairs(
+            options.folder, options.features, model.features.length, options.index_base, options.key
+        )
+        images = {pair.name: pair.path for pair in pairs}
+        vectors = {pair.name: pair.values for pair in pairs}
+    images = {name: images[name] for name in evenly(list(images), options.limit)}
+
+    rows = {}
+    columns: list[tuple[str, list[np.ndarray]]] = []
     for case in tqdm(
-        load_cases(model, images), total=len(images), unit="image", disable=options.quiet
+        load_cases(model, images, vectors), total=len(images), unit="image", disable=options.quiet
     ):
-        result, rows[case.name] = score_case(case, pyramid=options.pyramid, **settings)
-        ceiling = model.render(case.words, options.renderer)
-        rows[case.name]["XCORR, true grid"] = case.scores(ceiling)["XCORR"]
+        result, rows[case.name] = score_case(case, **settings)
+        pictures: list[np.ndarray] = [case.original, result.image]
+        if case.words is not None:
+            pictures.append(model.render(case.words, options.renderer))
+            rows[case.name]["XCORR, true grid"] = case.scores(pictures[-1])["XCORR"]
         if len(columns) < _MOST_ON_SHEET:
-            columns.append((case.name, (case.original, result.image, ceiling)))
+            columns.append((f"{result.confidence:.2f} {case.name}", pictures))
     means = mean_scores(list(rows.values()))
     record = settings | {
         "model": repr(model),
@@ -54,10 +73,9 @@ def run(options: Namespace) -> int:
         "mean": means,
         "images": rows,
     }
-    write_text(f"{stem}.json", json.dumps(record, indent=1))
-    save_picture(
-        contact_sheet(columns, ("original", "reconstruction", "true\narrangement")), f"{stem}.png"
-    )
+    write_text(scores, json.dumps(record, indent=1))
+    names = ("original", "reconstruction", "true\narrangement")[: len(columns[0][1])]
+    save_picture(contact_sheet(columns, names), sheet)
     print(format_table({name: {f"mean of {len(rows)}": value} for name, value in means.items()}))
-    print(f"wrote {stem}.json and {stem}.png")
-    return int(len(rows) < len(images))
+    print(f"wrote {scores} and {sheet}")
+    return int(len(rows) < len(images) or left_over > 0)

@@ -4,7 +4,11 @@ from argparse import ArgumentParser, Namespace
 
 from mrf_recon._utils.files import presets
 from mrf_recon.cli import options as shared
+from mrf_recon.errors import InputError
+from mrf_recon.features.dense import DenseFeatures
+from mrf_recon.features.grid import GridFeatures
 from mrf_recon.inference.registry import SOLVERS
+from mrf_recon.models.adaptation.adapt import describe
 from mrf_recon.models.model import BUNDLED, load_model
 
 
@@ -14,21 +18,32 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    if options.file and options.model:
+        raise InputError("name the model once")
     path = options.file or options.model
-    model = load_model(path)
-    geometry, weights = model.geometry, model.weights
-    lines = {
-        "model": path or BUNDLED,
-        "descriptor": f"{model.features.descriptor.convention}, {model.vocabulary.shape[1]} values",
-        "image": f"{geometry.height} x {geometry.width} px, "
-        f"a {geometry.window} px window every {geometry.step} px",
-        "histogram": f"{model.n_words} words, summing to {geometry.sites} "
-        f"({geometry.shape[0]} x {geometry.shape[1]} sites)",
-        "weights": ", ".join(f"{name} {value:g}" for name, value in weights.items()),
+    model, lines = load_model(path), {"model": str(path or BUNDLED)}
+    features = model.features
+    if isinstance(features, GridFeatures):
+        geometry = features.geometry
+        lines |= {
+            "descriptor": f"{features.descriptor.convention}, {model.vocabulary.shape[1]} values",
+            "image": f"{geometry.height} x {geometry.width} px, "
+            f"a {geometry.window} px window every {geometry.step} px",
+            "histogram": f"{model.n_words} words, summing to {geometry.sites} "
+            f"({geometry.shape[0]} x {geometry.shape[1]} sites)",
+        }
+    else:
+        lines |= (
+            describe(features) if isinstance(features, DenseFeatures) else {"vector": str(features)}
+        )
+    scores = model.info.get("held out", {}).items()
+    lines |= {
+        "weights": ", ".join(f"{name} {value:g}" for name, value in model.weights.items()),
         "renderers": ", ".join(model.renderers),
-        "trained on": f"{model.info.get('images')} images, {model.info.get('views')} views of each",
+        "trained on": f"{model.info['images']} images" if "images" in model.info else "",
+        "held out": ", ".join(f"{name} {score:.2f}" for name, score in scores),
         "solvers": ", ".join(SOLVERS),
         "presets": ", ".join(name for name in presets("inference") if name not in SOLVERS),
         "recipes": ", ".join(presets("models")),
     }
-    print(*(f"{name:12}{value}" for name, value in lines.items()), sep="\n")
+    print(*(f"{name:12}{value}" for name, value in lines.items() if value), sep="\n")

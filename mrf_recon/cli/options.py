@@ -2,11 +2,25 @@
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from typing import Any
+from typing import TypedDict
 
-from mrf_recon.formats.histograms.read import read_idf
+from mrf_recon.api import check_settings
+from mrf_recon.errors import InputError
+from mrf_recon.features.coding import Form
+from mrf_recon.formats.histograms.read import read_vector
 from mrf_recon.inference.registry import read_config
-from mrf_recon.models.model import Model
+from mrf_recon.models.model import BUNDLED, Model, load_model
+
+_FILES = ("model", "config", "recipe", "vocabulary", "features", "idf", "mean", "scale")
+
+
+class Settings(TypedDict):
+    """The keyword arguments that every reconstruction takes."""
+
+    model: Model
+    config: dict[str, object]
+    renderer: str | None
+    seed: int
 
 
 def positive(text: str) -> int:
@@ -16,8 +30,18 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def _levels(text: str) -> tuple[int, ...]:
-    return tuple(positive(level) for level in re.split(r"[,\s]+", text.strip("()[], ")))
+def listed(text: str) -> list[str]:
+    """The items of "1,2,4" or "(1, 2, 4)"."""
+    return re.split(r"[,\s]+", text.strip("()[], "))
+
+
+def _levels(text: str) -> list[list[int] | int]:
+    sides = [[positive(side) for side in level.lower().split("x")] for level in listed(text)]
+    return [level[0] if len(level) == 1 else level for level in sides]
+
+
+def _size(text: str) -> list[int]:
+    return [positive(side) for side in listed(text.lower().replace("x", ","))]
 
 
 def add_model(parser: ArgumentParser) -> None:
@@ -25,11 +49,12 @@ def add_model(parser: ArgumentParser) -> None:
     parser.add_argument("--model", metavar="FILE", help="a model file (default: the bundled one)")
 
 
-def add_pyramid(parser: ArgumentParser) -> None:
-    """--pyramid"""
+def add_features(parser: ArgumentParser) -> None:
+    """--features"""
     parser.add_argument(
-        "--pyramid", type=_levels, metavar="LEVELS", help="a spatial pyramid, such as 1,2,4"
-    )
+        "--features", metavar="FILE",
+        help="the photos' stored vectors: named by their paths, or else in the order of 'encode'",
+    )  # fmt: skip
 
 
 def add_solver(parser: ArgumentParser) -> None:
@@ -37,7 +62,7 @@ def add_solver(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--config", help="a solver, a preset (fast, thorough) or a TOML file (default: hybrid)"
     )
-    parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each search")
+    parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each result")
     parser.add_argument("--max-iter", type=positive, metavar="N", help="for each search")
     parser.add_argument("--no-polish", action="store_true", help="keep the solver's own labelling")
     parser.add_argument("--seed", type=int, default=0)
@@ -50,11 +75,21 @@ def add_reconstruction(parser: ArgumentParser) -> None:
     parser.add_argument("--renderer", help="decoder (default) or hoggles")
 
 
-def add_histogram_form(parser: ArgumentParser) -> None:
-    """How to read histogram files."""
-    add_pyramid(parser)
-    parser.add_argument("--weighting", help="sqrt, tfidf or soft, if the values are not counts")
-    parser.add_argument("--idf", metavar="FILE", help="the idf vector, for --weighting tfidf")
+def add_form(parser: ArgumentParser) -> None:
+    """How the vectors are stored."""
+    group = parser.add_argument_group("how the vectors are stored, if the model does not remember")
+    group.add_argument("--pyramid", type=_levels, metavar="LEVELS", help="such as 1,2,4 or 1,2,3x1")
+    group.add_argument("--cell-order", help="rows or columns (default: detect)")
+    group.add_argument("--storage", help="cells, words or words-overall (default: detect)")
+    group.add_argument("--weighting", help="sqrt, tfidf, binary or soft, if not counts")
+    group.add_argument("--idf", metavar="FILE", help="the idf vector, for --weighting tfidf")
+    group.add_argument("--mean", metavar="FILE", help="the mean vector of z-scores")
+    group.add_argument("--scale", metavar="FILE", help="their scale vector")
+    group.add_argument("--size", type=_size, metavar="HxW", help="the photos' height and width")
+
+
+def add_reading(parser: ArgumentParser) -> None:
+    """How to read files of vectors."""
     parser.add_argument(
         "--index-base", type=int, choices=(0, 1), help="of word indices in libsvm files"
     )
@@ -69,25 +104,40 @@ def add_workers(parser: ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 
-def solver_config(options: Namespace) -> dict[str, Any]:
+def inputs(options: Namespace) -> list[object]:
+    """The files that the shared options may name, which no output may replace."""
+    return [getattr(options, name, None) for name in _FILES] + [BUNDLED] * ("model" in options)
+
+
+def refuse(options: Namespace, where: str, *names: str) -> None:
+    """Raise an error if any of these options was given."""
+    for name in names:
+        if getattr(options, name) is not None:
+            raise InputError(f"--{name.replace('_', '-')} can't apply {where}")
+
+
+def solver_config(options: Namespace) -> dict[str, object]:
     """The checked config, with the flags laid over it."""
     flags = {"time_limit": options.time_limit, "max_iter": options.max_iter}
     config = read_config(options.config) | {k: v for k, v in flags.items() if v is not None}
     return read_config(config | ({"polish": False} if options.no_polish else {}))
 
 
-def reconstruction(options: Namespace, model: Model) -> dict[str, Any]:
-    """The keyword arguments for the options of `add_reconstruction`."""
-    renderer = model.renderer_name(options.renderer)
-    return {
-        "model": model,
-        "config": solver_config(options),
-        "renderer": renderer,
-        "seed": options.seed,
-    }
+def form(options: Namespace) -> Form:
+    """The keyword arguments for the options of `add_form`, if the command has them."""
+    given = {name: getattr(options, name, None) for name in Form.__annotations__}
+    for name in ("idf", "mean", "scale"):
+        given[name] = given[name] and read_vector(str(given[name]), name)
+    return Form(**given)  # type: ignore[typeddict-item]
 
 
-def histogram_form(options: Namespace, model: Model) -> dict[str, Any]:
-    """The keyword arguments that say what a histogram's values are."""
-    idf = options.idf and read_idf(options.idf, model.n_words)
-    return {"pyramid": options.pyramid, "weighting": options.weighting, "idf": idf}
+def model_of(options: Namespace) -> Model:
+    """The model, for vectors in the form stated."""
+    return load_model(options.model).with_form(**form(options))
+
+
+def reconstruction(options: Namespace) -> Settings:
+    """The checked keyword arguments for the options of `add_reconstruction`."""
+    model, config = model_of(options), solver_config(options)
+    check_settings(model, config, options.renderer, options.seed)
+    return Settings(model=model, config=config, renderer=options.renderer, seed=options.seed)

@@ -3,9 +3,9 @@
 import logging
 from argparse import ArgumentParser, Namespace
 
+from mrf_recon._utils.outputs import check_output
 from mrf_recon.applications.report import report
 from mrf_recon.cli import options as shared
-from mrf_recon.models.model import load_model
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,15 +15,15 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--searches", type=shared.positive, default=4, metavar="N", help="for each (default: 4)"
     )
     shared.add_reconstruction(parser)
-    shared.add_histogram_form(parser)
+    shared.add_form(parser)
+    shared.add_reading(parser)
 
 
 def run(options: Namespace) -> int:
-    model = load_model(options.model)
+    check_output(options.output, "web page", *options.inputs, *shared.inputs(options))
     errors = report(
         options.inputs, options.output, searches=options.searches, index_base=options.index_base,
-        key=options.key, progress=not options.quiet, **shared.reconstruction(options, model),
-        **shared.histogram_form(options, model),
+        key=options.key, progress=not options.quiet, **shared.reconstruction(options),
     )  # fmt: skip
     for error in errors:
         logging.getLogger("mrf_recon").warning("%s", error)

@@ -1,18 +1,29 @@
 """Minimise an MRF from a UAI, QAPLIB or .dd file."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-from mrf_recon._utils.files import check_output, write_text
+from mrf_recon._utils.outputs import check_output, write_text
 from mrf_recon.cli import options as shared
-from mrf_recon.formats.problems.read import read_mrf
+from mrf_recon.formats.problems.read import evidence_beside, read_mrf
 from mrf_recon.inference.solution import Interrupted
 from mrf_recon.inference.solve import solve
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", help="a .uai, .dat or .dd file")
+    parser.add_argument("file", help="a .uai, .LG, .dat or .dd file, which may be .gz or .xz")
     parser.add_argument(
         "-o", "--output", help="a text file for the labels, from 0 (default: print them)"
+    )
+    parser.add_argument(
+        "--evidence", metavar="FILE", help="for a UAI model (default: FILE.evid, if there is one)"
+    )
+    parser.add_argument(
+        "--no-evidence",
+        dest="evidence",
+        action="store_false",
+        default=None,
+        help="ignore that file",
     )
     shared.add_solver(parser)
 
@@ -20,8 +31,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     config = shared.solver_config(options)
     if options.output:
-        check_output(options.output, options.file)
-    mrf = read_mrf(options.file)
+        evidence = options.evidence or evidence_beside(Path(options.file))
+        check_output(options.output, "list of labels", options.file, options.config, evidence)
+    mrf = read_mrf(options.file, options.evidence)
     try:
         solution = solve(mrf, config, seed=options.seed, progress=not options.quiet)
     except Interrupted as stop:

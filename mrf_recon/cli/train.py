@@ -10,7 +10,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, help="the model file, such as model.npz")
     parser.add_argument("--recipe", help="default, quick, paper, hog or a TOML file")
     parser.add_argument(
-        "--vocabulary", metavar="FILE", help="your centroids: .npy, .npz, .mat, .yml or .xml"
+        "--vocabulary", metavar="FILE", help="your centroids: .npy, .mat, .yml, .csv, .fvecs..."
     )
     parser.add_argument(
         "--grids", metavar="FOLDER", help="ready-made word grids, a .npy for each image"
@@ -18,6 +18,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--stages", metavar="FOLDER", help="keep finished stages here, for other recipes"
     )
+    shared.add_features(parser)
+    shared.add_form(parser)
+    shared.add_reading(parser)
     shared.add_workers(parser)
 
 
@@ -27,6 +30,7 @@ def run(options: Namespace) -> None:
     model = train(
         options.folder, options.output, options.recipe, vocabulary=options.vocabulary,
         grids=options.grids, stages=options.stages, n_jobs=options.jobs,
-        scheduler=options.scheduler, progress=not options.quiet,
+        scheduler=options.scheduler, progress=not options.quiet, features=options.features,
+        index_base=options.index_base, key=options.key, **shared.form(options),
     )  # fmt: skip
     print(f"wrote {options.output}: {model}")

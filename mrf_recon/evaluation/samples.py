@@ -2,10 +2,12 @@
 
 from importlib import resources
 from pathlib import Path
+from typing import TypeVar
 
 from mrf_recon._utils.files import PathLike
 from mrf_recon.features.images import find_images
 
+Item = TypeVar("Item")
 _NAMES = (
     "astronaut.png", "camera.png", "chelsea.png", "clock_motion.png", "coffee.png", "horse.png",
     "motorcycle_left.png", "rocket.jpg",
@@ -21,6 +23,13 @@ def sample_photos() -> list[Path]:
 def named_images(folder: PathLike | None, limit: int | None = None) -> dict[str, Path]:
     """A folder's images by relative name, or the sample photos; at most `limit`, evenly spaced."""
     paths = sample_photos() if folder is None else find_images(folder)
-    if limit is not None and limit < len(paths):
-        paths = [paths[k * len(paths) // limit] for k in range(limit)]
-    return {path.relative_to(folder or path.parent).as_posix(): path for path in paths}
+    return {
+        path.relative_to(folder or path.parent).as_posix(): path for path in evenly(paths, limit)
+    }
+
+
+def evenly(items: list[Item], limit: int | None) -> list[Item]:
+    """At most `limit` of the items, evenly spaced."""
+    if limit is None or limit >= len(items):
+        return items
+    return [items[k * len(items) // limit] for k in range(limit)]

@@ -11,45 +11,68 @@ import numpy as np
 from mrf_recon.api import rebuild
 from mrf_recon.errors import InputError
 from mrf_recon.evaluation.metrics import grid_scores, image_scores
-from mrf_recon.features.pyramid import Levels
+from mrf_recon.features.bag import Bag
+from mrf_recon.features.grid import GridFeatures
+from mrf_recon.features.images import load_grey
+from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.inference.kernels.jit import clock
 from mrf_recon.inference.registry import ConfigLike
 from mrf_recon.models.model import Model
+from mrf_recon.rendering.blend import resized
 from mrf_recon.result import Reconstruction
 
 
 @dataclass(frozen=True)
 class Case:
-    """An image as the model sees it."""
+    """A photo as the model sees it, its vector, and its true grid if the model has one."""
 
     name: str
     original: np.ndarray  # floats in [0, 1]
-    words: np.ndarray
+    vector: np.ndarray
+    words: np.ndarray | None
 
     def true_energy(self, model: Model) -> float:
         """The energy of the true grid."""
-        problem = model.problem(model.pyramid().histogram(self.words))
+        assert self.words is not None
+        problem = model.problem(
+            Bag.of_grid(self.words, model.n_words, model.word_features.layout())
+        )
         return problem.energy(problem.labels(self.words))
 
     def scores(self, image: np.ndarray, words: np.ndarray | None = None) -> dict[str, float]:
-        """The picture's scores, after the grid's if there is one."""
-        arranged = {} if words is None else grid_scores(words, self.words)
-        return arranged | image_scores(image, self.original)
+        """The picture's scores, at its own size, after the grid's if there is one."""
+        arranged = {} if words is None or self.words is None else grid_scores(words, self.words)
+        same = image.shape == self.original.shape
+        return arranged | image_scores(
+            image, self.original if same else resized(self.original, image.shape).clip(0, 1)
+        )
 
 
-def load_cases(model: Model, images: Mapping[str, Path]) -> Iterator[Case]:
-    """Each readable image. The others are named and skipped."""
-    read = 0
+def load_cases(
+    model: Model, images: Mapping[str, Path], vectors: Mapping[str, np.ndarray] | None = None
+) -> Iterator[Case]:
+    """Each usable photo, with its stored vector or else the model's. The others are named."""
+    read, features = 0, model.word_features if vectors is None else model.features
     for name, path in images.items():
         try:
-            grey = model.prepare(path)
+            if isinstance(features, OpaqueFeatures):
+                assert vectors is not None
+                case = Case(name, load_grey(path) / 255, features.vector(vectors[name]), None)
+            else:
+                grey = features.prepare(path)
+                vector = features.encode(grey) if vectors is None else vectors[name]
+                features.bags(vector)
+                has_grid = vectors is None and isinstance(features, GridFeatures)
+                case = Case(name, grey / 255, vector, features.words(grey) if has_grid else None)
         except InputError as error:
-            logging.getLogger("mrf_recon").warning("skipped %s", error)
+            logging.getLogger("mrf_recon").warning(
+                "skipped %s", error if str(path) in str(error) else f"{name}: {error}"
+            )
             continue
         read += 1
-        yield Case(name, grey / 255, model.words(grey))
+        yield case
     if not read:
-        raise InputError("none of the images could be read")
+        raise InputError("none of the images could be used")
 
 
 def score_case(
@@ -58,21 +81,18 @@ def score_case(
     config: ConfigLike = None,
     renderer: str | None = None,
     seed: int = 0,
-    pyramid: Levels = None,
     threads: int | None = None,
 ) -> tuple[Reconstruction, dict[str, float]]:
-    """The reconstruction from the case's histogram alone, and every score for it."""
-    bag = model.features.bag(model.pyramid(pyramid).histogram(case.words), pyramid)
+    """The reconstruction from the case's vector alone, and every score for it."""
     started = clock.now()
-    result = rebuild(model, bag, renderer, config=config, seed=seed, threads=threads)
+    result = rebuild(model, model.evidence(case.vector), config, renderer, seed, threads)
     seconds = clock.now() - started
-    energy, truth = result.solution.energy, case.true_energy(model)
-    return result, case.scores(result.image, result.words) | {
-        "energy": energy,
-        "true energy": truth,
-        "energy <= true": float(energy <= truth or math.isclose(energy, truth)),
-        "seconds": seconds,
-    }
+    scores = case.scores(result.image, result.words) | {"confidence": result.confidence}
+    if case.words is not None and result.solution is not None:
+        energy, truth = result.solution.energy, case.true_energy(model)
+        reached = energy <= truth or math.isclose(energy, truth)
+        scores |= {"energy": energy, "true energy": truth, "energy <= true": float(reached)}
+    return result, scores | {"seconds": seconds}
 
 
 def mean_scores(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:

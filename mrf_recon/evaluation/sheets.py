@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from mrf_recon.features.images import to_pillow
 
-_GAP, _TEXT = 6, 18
+_GAP, _TEXT, _LARGEST = 6, 18, 280
 
 
 def contact_sheet(
@@ -16,6 +16,8 @@ def contact_sheet(
     """A titled column of pictures for each case, `across` to a band, with the rows named."""
     font = ImageFont.load_default(13)
     height, width = columns[0][1][0].shape
+    if max(height, width) > _LARGEST or len({p.shape for _, own in columns for p in own}) > 1:
+        height = width = _LARGEST // 2
     margin = 2 * _GAP + int(
         max(font.getlength(line) for name in row_names for line in name.split("\n"))
     )
@@ -33,7 +35,7 @@ def contact_sheet(
         pen.text((left, top), title, 0, font)
         for row, (name, picture) in enumerate(zip(row_names, pictures, strict=True)):
             y = top + _TEXT + row * (height + _GAP)
-            sheet.paste(to_pillow(picture), (left, y))
+            sheet.paste(ImageOps.contain(to_pillow(picture), (width, height)), (left, y))
             if k % across == 0:
                 pen.text((_GAP, y + height // 2), name, 0, font, anchor="lm")
     return sheet

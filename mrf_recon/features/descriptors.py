@@ -8,31 +8,22 @@ import cv2
 import numpy as np
 
 from mrf_recon.errors import InputError
+from mrf_recon.features.conventions import NAMED, Convention
 from mrf_recon.features.geometry import Geometry
+from mrf_recon.features.sift import Gradients
 
-Convention = Literal["opencv", "vlfeat", "rootsift", "hog", "custom"]
+Name = Literal["opencv", "vlfeat", "rootsift", "opencv-y-down", "hog", "custom"]
 Extractor = Callable[[np.ndarray], np.ndarray]
 
-# VLFeat's y axis points down, which turns orientation bin a into −a mod 8.
-VLFEAT_ORDER = np.arange(128).reshape(16, 8)[:, -np.arange(8) % 8].ravel()
-
-
-def _root(sift: np.ndarray) -> np.ndarray:
-    return np.sqrt(sift / np.maximum(sift.sum(axis=1, keepdims=True), 1))
-
-
-FROM_OPENCV: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "opencv": lambda sift: sift,
-    "vlfeat": lambda sift: sift[:, VLFEAT_ORDER],
-    "rootsift": _root,
-}
+SIFT = {name: NAMED[name] for name in ("opencv", "vlfeat", "rootsift")}
+SIFT["opencv-y-down"] = Convention(order=NAMED["vlfeat"].order)
 
 
 @dataclass(frozen=True)
 class Descriptor:
     """A convention on a geometry. "custom" calls `extractor`, which no model file can store."""
 
-    convention: Convention = "opencv"
+    convention: Name = "opencv"
     geometry: Geometry = field(default_factory=Geometry)
     extractor: Extractor | None = field(default=None, metadata={"stored": False})
 
@@ -46,7 +37,15 @@ class Descriptor:
             return self._custom(grey)
         if self.convention == "hog":
             return self._hog(grey)
-        return FROM_OPENCV[self.convention](self._sift(grey))
+        if self.convention == "vlfeat":
+            return self._vlfeat(grey)
+        return SIFT[self.convention].stored(self._sift(grey) / 512)
+
+    def _vlfeat(self, grey: np.ndarray) -> np.ndarray:
+        # vl_dsift puts the middle of the first cell on pixel 0, half a cell before ours.
+        ys, xs = (self.geometry.centres(axis) - self.geometry.window / 8 for axis in (0, 1))
+        found = Gradients(grey, "vlfeat").describe(ys, xs, self.geometry.window)
+        return SIFT["vlfeat"].stored(found.reshape(-1, 128))
 
     def _sift(self, grey: np.ndarray) -> np.ndarray:
         # A window spans 6 × the keypoint size. The default angle, −1, is not upright.

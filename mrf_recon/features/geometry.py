@@ -62,3 +62,19 @@ def offset_pairs(shape: tuple[int, int], offset: tuple[int, int]) -> np.ndarray:
     to_rows, to_cols = rows + offset[0], cols + offset[1]
     inside = (to_rows >= 0) & (to_rows < shape[0]) & (to_cols >= 0) & (to_cols < shape[1])
     return np.stack([rows * shape[1] + cols, to_rows * shape[1] + to_cols], axis=1)[inside]
+
+
+def stretched_sites(source: tuple[int, int], target: tuple[int, int]) -> np.ndarray:
+    """For each site of a `target` lattice, the site of a `source` one that stands for it.
+
+    The outer three rows and columns, which lack some neighbours, match one to one.
+    """
+
+    def along(old: int, new: int) -> np.ndarray:
+        edge = min(3, (min(old, new) - 2) // 2)
+        at = np.interp(
+            range(new), [0, edge, new - 1 - edge, new - 1], [0, edge, old - 1 - edge, old - 1]
+        )
+        return np.rint(at).astype(np.int64)
+
+    return (along(source[0], target[0])[:, None] * source[1] + along(source[1], target[1])).ravel()

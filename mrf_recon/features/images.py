@@ -1,22 +1,27 @@
 """Files and arrays → the 8-bit grey picture that a person sees, and back to files."""
 
+import io
 import os
+import struct
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from mrf_recon._utils import limits
-from mrf_recon._utils.files import PathLike, atomic_write, find_files
+from mrf_recon._utils.files import PathLike, find_files
+from mrf_recon._utils.outputs import atomic_write
 from mrf_recon.errors import InputError
 
 ImageLike = PathLike | np.ndarray | Image.Image
 
 _READABLE = "avif bmp gif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp"
 _OTHER_PHOTOS = "heic heif jxl arw cr2 cr3 dng nef orf raf rw2"  # listed, so that they are named
+_END = b"\xff\xd9"  # of a JPEG
 SUFFIXES = frozenset(f".{name}" for name in f"{_READABLE} {_OTHER_PHOTOS}".split())
 
 
@@ -39,12 +44,13 @@ def load_grey(image: ImageLike) -> np.ndarray:
 def decode_grey(stream: BinaryIO, name: str) -> np.ndarray:
     """`load_grey` for an open file, called `name` in errors."""
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            picture = Image.open(stream)
-        _check_size(picture.width * picture.height)
-        # A JPEG stores its luma, and cv2.IMREAD_GRAYSCALE reads that without a trip through RGB.
-        picture.draft("L", None)
-        return _from_pillow(picture)
+        # Pillow warns of large images, which have our own limit, and of damaged metadata.
+        with warnings.catch_warnings(action="ignore"):
+            picture: Image.Image = Image.open(stream)
+            _check_size(picture.width * picture.height)
+            if picture.format in ("JPEG", "MPO"):
+                picture = _jpeg(stream)
+            return _from_pillow(picture)
     except Image.UnidentifiedImageError as error:
         raise InputError(
             f"{name}: not an image, or its format or sample type is not supported; save it as PNG"
@@ -54,7 +60,7 @@ def decode_grey(stream: BinaryIO, name: str) -> np.ndarray:
             f"{name}: the image would need over {limits.format_bytes(8 * limits.IMAGE_PIXELS)} "
             f"of memory; the limit is {limits.IMAGE_PIXELS:,} pixels"
         ) from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error) as error:
         raise InputError(f"{name}: unreadable image: {error}") from error
 
 
@@ -87,16 +93,52 @@ def _check_size(pixels: int) -> None:
     limits.check("the image", pixels, limits.IMAGE_PIXELS, "pixels", 8 * pixels)
 
 
+def _jpeg(stream: BinaryIO) -> Image.Image:
+    """A JPEG's luma, which cv2.IMREAD_GRAYSCALE too reads without a trip through RGB."""
+    stream.seek(0)
+    data = stream.read()
+
+    def opened(tail: bytes) -> Image.Image:
+        return Image.open(io.BytesIO(data + tail + _END))
+
+    # If only the end marker is missing, what stands before it changes nothing.
+    scan = data[data.rfind(b"\xff\xda") :]
+    if _END not in scan and opened(b"").tobytes() != opened(b"\x5a" * 999).tobytes():
+        raise ValueError("the file is truncated")
+    picture = opened(b"")
+    picture.draft("L", None)
+    return picture
+
+
+def _orientation(picture: Image.Image) -> int:
+    """The EXIF tag alone, as OpenCV has it. Only some releases of Pillow also follow XMP."""
+    exif = Image.Exif()
+    with suppress(SyntaxError, ValueError, TypeError, struct.error):  # damaged: viewers ignore it
+        exif.load(picture.info.get("exif", b""))
+    tag = exif.get(ExifTags.Base.Orientation)
+    return int(tag) if tag in range(1, 9) else 1  # type: ignore[arg-type]
+
+
 def _from_pillow(picture: Image.Image) -> np.ndarray:
-    white_is_zero = getattr(picture, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
-    picture = ImageOps.exif_transpose(picture)
+    tags = dict(getattr(picture, "tag_v2", {}))
+    picture.load()  # which turns a TIFF upright
     if picture.mode.startswith(("I", "F")):
         pixels = np.asarray(picture)
-        grey = _from_array(pixels / np.float32(65535) if "16" in picture.mode else pixels)
-        return 255 - grey if white_is_zero else grey  # Pillow inverts only up to 8 bits
-    if picture.has_transparency_data:
-        return _from_array(np.asarray(picture.convert("RGBA")))
-    return _from_array(np.asarray(picture if picture.mode == "L" else picture.convert("RGB")))
+        bits = tags.get(ExifTags.Base.BitsPerSample, (16,))[0]
+        sixteen = "16" in picture.mode or picture.format == "PNG"
+        grey = _from_array(pixels / np.float32(2**bits - 1) if sixteen else pixels)
+        if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:
+            grey = 255 - grey  # Pillow inverts only up to 8 bits
+        grey[pixels == picture.info.get("transparency", np.nan)] = 255
+    elif picture.has_transparency_data:
+        grey = _from_array(np.asarray(picture.convert("RGBA")))
+    else:
+        grey = _from_array(np.asarray(picture if picture.mode == "L" else picture.convert("RGB")))
+    turn = _orientation(picture) - 1
+    grey = grey.T if turn >= 4 else grey
+    return np.ascontiguousarray(
+        grey[:: -1 if turn % 4 in (2, 3) else 1, :: -1 if turn % 4 in (1, 2) else 1]
+    )
 
 
 def _from_array(pixels: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,12 +9,15 @@ from scipy import sparse
 from mrf_recon._utils import limits
 from mrf_recon._utils.validation import expect
 from mrf_recon.errors import InputError
-from mrf_recon.formats.arrays import read_arrays
+from mrf_recon.formats.arrays import READERS, arrays_in, read_tree
+from mrf_recon.formats.files import suffix_of
+from mrf_recon.formats.histograms.entries import dense_rows
+from mrf_recon.formats.histograms.read import read_vectors
 
 _NAMES = ("vocab", "cent", "codebook", "dictionary", "words", "cluster")
 
 
-def read_vocabulary(source: Any) -> np.ndarray:
+def read_vocabulary(source: object) -> np.ndarray:
     """The centroids as a float matrix, still (K, D) or (D, K) as they were stored."""
     if isinstance(source, str | os.PathLike):
         source = _only_matrix(Path(source))
@@ -40,9 +42,14 @@ def read_vocabulary(source: Any) -> np.ndarray:
 
 
 def _only_matrix(path: Path) -> np.ndarray:
+    if suffix_of(path) not in READERS:
+        rows = [values for _, values in read_vectors(path, None)]
+        if faults := [row for row in rows if isinstance(row, InputError)]:
+            raise InputError(f"{path}: {faults[0]}")
+        return dense_rows(rows)
     matrices = {
         name: array
-        for name, array in read_arrays(path).items()
+        for name, array in arrays_in(read_tree(path))
         if array.ndim == 2 and min(array.shape) > 1 and not sparse.issparse(array)
     }
     named = [name for name in matrices if any(part in name.lower() for part in _NAMES)]

@@ -1,5 +1,6 @@
 """An MRF as the kernels want it: finite, of unit scale, and with each edge in both directions."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +11,7 @@ from mrf_recon._utils import limits
 from mrf_recon.errors import InputError
 from mrf_recon.inference.kernels.simd import LANES, aligned_zeros
 from mrf_recon.inference.mrf import MRF, ScaledTables
+from mrf_recon.inference.rounding import assign
 
 _Edges = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 _MERGED_ENTRIES = 1 << 22
@@ -27,12 +29,19 @@ class Costs:
     are sorted by table, then weight.
     """
 
-    def __init__(self, mrf: MRF, least_penalty: float = 0.0) -> None:
+    def __init__(
+        self,
+        mrf: MRF,
+        least_penalty: float = 0.0,
+        scale: float | None = None,
+        hurry: Callable[[], bool] = bool,
+    ) -> None:
+        self._hurry = hurry
         self.n_sites, self.n_labels = mrf.unary.shape
         self.width = -(-self.n_labels // LANES) * LANES
         self.capacity = None if mrf.counts is None else np.minimum(mrf.counts, self.n_sites)
         self.tight = self.capacity is not None and self.capacity.sum() == self.n_sites
-        edges, tables, index, weights = _weighted_tables(mrf)
+        edges, tables, index, weights = weighted_tables(mrf)
         limits.check_memory(
             "solving this problem",
             32.0 * len(edges) * self.width + 16.0 * len(tables) * self.n_labels * self.width,
@@ -45,7 +54,7 @@ class Costs:
         if not span + abs(self.offset) < 1e100:
             raise InputError("these costs are too large to add up; scale them below 1e100")
         variance = (unary_spread**2).sum() + 2 * ((weights * table_spread[index]) ** 2).sum()
-        self.scale = float(np.sqrt(variance / self.n_sites)) or 1.0
+        self.scale = scale or float(np.sqrt(variance / self.n_sites)) or 1.0
         self.penalty = (span + least_penalty) / self.scale + 1
         if self.penalty > 1e30:  # past float32
             raise InputError(
@@ -62,6 +71,10 @@ class Costs:
         self.source, self.target = edges.T.ravel()[order], edges.T[::-1].ravel()[order]
         self.strength = self.weight * table_spread[self.table // 2] / self.scale
         self.reverse = np.roll(np.argsort(order), len(edges))[order]
+
+    def assign(self, values: np.ndarray) -> np.ndarray:
+        """The labelling of least (n, L) value within the counts; a quick one once time is up."""
+        return assign(values, self.capacity, self._hurry)
 
     def energy(self, labels: np.ndarray) -> float:
         """The energy of these costs, which also ranks labellings that use forbidden entries."""
@@ -119,7 +132,7 @@ class Costs:
         return np.argsort(-depth, kind="stable")
 
 
-def _weighted_tables(mrf: MRF) -> _Edges:
+def weighted_tables(mrf: MRF) -> _Edges:
     """Edges, a copy of the tables in use, and each edge's table and positive weight."""
     if isinstance(mrf.pairwise, ScaledTables):
         scales = mrf.pairwise.scales[mrf.table_index]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from mrf_recon._utils.files import PathLike, presets, read_toml
 from mrf_recon._utils.settings import from_mapping, unknown
 from mrf_recon.errors import InputError
+from mrf_recon.inference.exact.integer_program import integer_program
 from mrf_recon.inference.exact.pgmpy import pgmpy_exact
 from mrf_recon.inference.hybrid.solver import HybridOptions, hybrid
 from mrf_recon.inference.local_search.anneal import AnnealOptions, anneal
@@ -35,6 +36,7 @@ SOLVERS = {
     "hill_climb": Solver(hill_climb, Options),
     "anneal": Solver(anneal, AnnealOptions),
     "genetic": Solver(genetic, GeneticOptions),
+    "highs": Solver(integer_program, Options),
     "pgmpy": Solver(pgmpy_exact, Options),
 }
 

@@ -1,32 +1,41 @@
 """The cardinality constraint: prices impose it softly, and assignment exactly."""
 
+from collections.abc import Callable
+
 import numpy as np
-from scipy import sparse
-from scipy.optimize import linear_sum_assignment, linprog
+from scipy.optimize import linear_sum_assignment
+
+from mrf_recon.inference.kernels.transport import new_plan, place, place_greedily
 
 _SMALL_ASSIGNMENT = 500_000  # entries
-_USES_A_LABEL = 8
+_WORK_A_CALL = 10_000_000  # some milliseconds
 
 
-def assign(costs: np.ndarray, capacity: np.ndarray | None) -> np.ndarray:
-    """The labelling of least total (n, L) cost that uses label l at most `capacity[l]` times."""
+def assign(
+    costs: np.ndarray, capacity: np.ndarray | None, hurry: Callable[[], bool] = bool
+) -> np.ndarray:
+    """The labelling of least total (n, L) cost that uses label l at most `capacity[l]` times.
+
+    Once `hurry()` is true, the remaining sites are placed greedily.
+    """
     if capacity is None:
         return costs.argmin(axis=1)
     n, size = costs.shape
-    if n * capacity.sum() <= _SMALL_ASSIGNMENT or capacity.sum() < _USES_A_LABEL * size:
+    if n * capacity.sum() <= _SMALL_ASSIGNMENT:
         tokens = np.repeat(np.arange(size), capacity)
         return tokens[linear_sum_assignment(costs[:, tokens])[1]]
-    # Many sites and few labels: the transportation problem is far smaller than the Hungarian
-    # method's square matrix, and its vertices are whole.
-    plan = linprog(
-        costs.ravel(),
-        A_ub=sparse.kron(np.ones((1, n)), sparse.eye_array(size)),
-        b_ub=capacity,
-        A_eq=sparse.kron(sparse.eye_array(n), np.ones((1, size))),
-        b_eq=np.ones(n),
-        method="highs-ipm",
+    # In a random order, the prices are nearly right from the time that the first labels fill up.
+    plan, order = new_plan(costs, capacity), np.random.default_rng(0).permutation(n)
+    scratch, step = (
+        (np.empty(size), np.empty((2, size), np.int64)),
+        1 + _WORK_A_CALL // (size * (size + 50)),
     )
-    return plan.x.reshape(n, size).argmax(axis=1)
+    for start in range(0, n, step):
+        if hurry():
+            place_greedily(plan, order[start:])
+            break
+        place(plan, order[start : start + step], *scratch)
+    return plan.labels
 
 
 def balance(

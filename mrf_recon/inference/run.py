@@ -1,5 +1,6 @@
 """The bookkeeping that every solver shares: options, budget, best labelling, bound and trace."""
 
+import itertools
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -73,7 +74,8 @@ class Run:
     @cached_property
     def costs(self) -> Costs:
         """The problem, prepared for message passing."""
-        return Costs(self.mrf)
+        limit, started = self.options.time_limit or math.inf, self._started
+        return Costs(self.mrf, hurry=lambda: clock.now() - started >= limit)
 
     @cached_property
     def graph(self) -> Graph:
@@ -118,16 +120,29 @@ class Run:
         It always yields once, and stops early at the time limit or once the optimum is proven.
         """
         total, done = self.options.max_iter or default or math.inf, 0
-        while True:
+        for _ in self.paced():
             share = min(max(done / total, self.time_used), 1.0)
             if self._bar is not None:
                 self._bar.set_postfix_str(f"energy {self.energy:.8g}", refresh=False)
                 self._bar.update(share - self._bar.n)
             yield share
             done += 1
-            if self.proven or self.expired or done >= total:
-                self.status = "max_iter" if done >= total else "time_limit"
+            if self.proven or done >= total:
+                break
+        self.status = "max_iter" if done >= total else "time_limit"
+
+    def paced(self, steps: int | None = None) -> Iterator[int]:
+        """Count steps that can't be cut short: one, then as many as should end within the limit."""
+        for count in itertools.count() if steps is None else range(steps):
+            started = self.seconds
+            yield count
+            if not self.has_time_for(self.seconds - started):
                 return
+
+    def has_time_for(self, seconds: float) -> bool:
+        """Whether a step this long would end within the limit's allowance of 10% and 0.2 s."""
+        allowed = 1.05 * (self.options.time_limit or math.inf) + 0.1
+        return not self.expired and self.seconds + seconds <= allowed
 
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         """Apply `function` on the run's threads. Offer the results afterwards, in their order."""

@@ -27,7 +27,8 @@ class Solution:
     lower_bound : no feasible labelling has less energy; −inf if the solver gives no bound.
     status : "optimal" if the bound proves it, otherwise why the solver stopped.
     trace : a point for each improvement, and one at the end.
-    marginals : from `lbp`, (n, L) approximate marginals of p(x) ∝ exp(−E(x)); otherwise None.
+    marginals : from `lbp`, (n, L) approximate marginals of p(x) ∝ exp(−E(x)), if its messages
+        settle; otherwise None.
     """
 
     labels: np.ndarray = field(repr=False)
@@ -54,3 +55,6 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, result: Any) -> None:
         super().__init__()
         self.result = result
+
+    def __reduce__(self) -> tuple[type, tuple[object]]:
+        return type(self), (self.result,)

@@ -1,61 +1,69 @@
 """Notice a histogram from another vocabulary.
 
-Windows overlap, so in a real image every word has a good neighbour in the bag. Under the wrong
-vocabulary the ids stand for unrelated words, and the bag is no more cohesive than a random one.
+Windows overlap, so in a real photo every word has good neighbours in its cell. Under the wrong
+vocabulary the ids stand for unrelated words, and the bag is no more cohesive than with its ids
+shuffled.
 """
+
+from collections.abc import Iterable
 
 import numpy as np
 
 from mrf_recon._utils.threads import one_blas_thread
+from mrf_recon.features.bag import Bag
 from mrf_recon.features.geometry import half_offsets
 from mrf_recon.models.model import Model
 from mrf_recon.models.terms.adjacency import CountAdjacency, FactoredAdjacency
 
 MISMATCH = (
     "these words fit together no better than random ones, so the picture means nothing; "
-    "a histogram from another vocabulary needs a model trained with that vocabulary"
+    "a histogram from another vocabulary needs a model made for that vocabulary, with 'adapt'"
 )
-_BAGS = 24
+BAGS = 40  # for `calibrate`
+_SHUFFLES, _MOST_WORDS = 20, 300
+_SURE, _CHANCE = 4.0, 2.0  # standard deviations
 
 
-def is_plausible(model: Model, words: np.ndarray) -> bool:
-    """False only if the model can tell, and these distinct words look random."""
-    test = model.info.get("cohesion")
-    return (
-        not test or len(words) < test["fewest_words"] or _cohesion(model, words) > test["threshold"]
-    )
-
-
-def calibrate(model: Model, grids: np.ndarray) -> dict[str, float] | None:
-    """The test's settings, or None if it can't separate these grids' bags from random ones."""
-    rng = np.random.default_rng(0)
-    bags = [np.unique(grid) for grid in grids[rng.permutation(len(grids))[:_BAGS]]]
-    fewest = max(20, int(0.4 * np.median([len(bag) for bag in bags])))
-    bags = [bag for bag in bags if len(bag) >= fewest]
-    if len(bags) < _BAGS // 2:
-        return None
-    chance = [_cohesion(model, rng.choice(model.n_words, len(bag), replace=False)) for bag in bags]
-    threshold = float(np.mean(chance) + 6 * np.std(chance))
-    if min(_cohesion(model, bag) for bag in bags) <= 1.5 * abs(threshold):
-        return None
-    return {"fewest_words": fewest, "threshold": threshold}
-
-
-def _cohesion(model: Model, words: np.ndarray) -> float:
-    """How much cheaper each word's best neighbours are than in random bags, times √(words)."""
-    rng = np.random.default_rng(len(words))
-    adjacency = model.terms["adjacency"]
-    assert isinstance(adjacency, CountAdjacency | FactoredAdjacency)
+def cohesion(model: Model, bag: Bag) -> float:
+    """How much better each word's best neighbours are than by chance, in standard deviations."""
+    adjacency = model.terms.get("adjacency")
+    if not isinstance(adjacency, CountAdjacency | FactoredAdjacency) or len(bag.words) < 3:
+        return 0.0
+    # The commonest words of the most varied cells.
+    order = np.argsort(-np.count_nonzero(bag.counts, axis=1), kind="stable")
+    cells, words = np.nonzero(bag.counts[order])
+    kept = np.lexsort((-bag.counts[order][cells, words], cells))[:_MOST_WORDS]
+    (words, index), cells = np.unique(words[kept], return_inverse=True), cells[kept]
+    apart = (cells[:, None] != cells) | np.eye(len(cells), dtype=bool)
+    company = ~apart.all(axis=1)
+    if not company.any():
+        return 0.0
     offsets = half_offsets(adjacency.radius)
     beside = [offsets.index((0, 1)), offsets.index((1, 0))]
 
-    def best_neighbours(bag: np.ndarray) -> float:
-        with one_blas_thread():
-            tables = adjacency.pairwise(bag, beside)
-        tables[:, np.arange(len(bag)), np.arange(len(bag))] = np.inf
-        return float(tables.min(axis=1).mean() + tables.min(axis=2).mean())
+    def fit(ids: np.ndarray) -> float:
+        tables = np.where(apart, np.inf, adjacency.pairwise(ids[index], beside))
+        return -float((tables.min(axis=1) + tables.min(axis=2))[:, company].mean())
 
-    chance = [
-        best_neighbours(rng.choice(model.n_words, len(words), replace=False)) for _ in range(3)
-    ]
-    return float((np.mean(chance) - best_neighbours(words)) * np.sqrt(len(words)))
+    rng = np.random.default_rng(len(words))
+    with one_blas_thread():
+        chance = [fit(rng.choice(model.n_words, len(words), False)) for _ in range(_SHUFFLES)]
+        return (fit(words) - float(np.mean(chance))) / (float(np.std(chance)) + 1e-9)
+
+
+def plausibility(model: Model, bag: Bag, score: float) -> tuple[bool | None, float]:
+    """True if the `cohesion` is clear, false if it is missing where a real photo's would be clear,
+    and else None. With it, the share of the confidence that stands.
+    """
+    test = model.info.get("cohesion")
+    if score > _SURE or not test or len(bag.words) < test["fewest_words"]:
+        return score > _SURE or None, 1.0
+    return (False, 0.0) if score < _CHANCE else (None, (score - 1) / (_SURE - 1))
+
+
+def calibrate(model: Model, bags: Iterable[Bag]) -> dict[str, int] | None:
+    """From how many distinct words on nearly all real bags are well above chance, if any."""
+    sizes, scores = np.transpose([(len(bag.words), cohesion(model, bag)) for bag in bags])
+    fewest = max(20, int(0.4 * np.median(sizes)))
+    scores = scores[sizes >= fewest]
+    return {"fewest_words": fewest} if len(scores) >= 12 and np.quantile(scores, 0.1) > 3 else None

@@ -1,12 +1,13 @@
 """A model: features, the terms of an energy with their weights, and renderers."""
 
 import dataclasses
+import logging
 import numbers
 import os
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,17 +17,24 @@ from mrf_recon._utils.settings import unknown
 from mrf_recon._utils.threads import one_blas_thread
 from mrf_recon._utils.validation import expect
 from mrf_recon.errors import InputError
-from mrf_recon.features.bag import Bag
+from mrf_recon.features.bag import Bag, Layout
+from mrf_recon.features.coding import Form, check_form
+from mrf_recon.features.dense import DenseFeatures
 from mrf_recon.features.descriptors import Descriptor, Extractor
 from mrf_recon.features.geometry import Geometry
 from mrf_recon.features.grid import GridFeatures
 from mrf_recon.features.images import ImageLike
-from mrf_recon.features.pyramid import Levels, Pyramid
+from mrf_recon.features.opaque import OpaqueFeatures
+from mrf_recon.inference.solve import solve
 from mrf_recon.models import store
+from mrf_recon.models.finish import Finish
+from mrf_recon.models.palette import palette_of
 from mrf_recon.models.parts import Renderer, Term
 from mrf_recon.models.problem import Problem
+from mrf_recon.rendering.direct import Direct
 
 BUNDLED = Path(__file__).with_name("bundled.npz")
+BUNDLED_FINISH = BUNDLED.with_name("finish.npz")
 # The terms that training can make, and why a model may lack each.
 _ABSENT = {
     "fitted_location": "the model's adjacency is not factored",
@@ -46,13 +54,17 @@ class Model:
     terms, weights : the energy is the weighted sum of the terms, by name.
     renderers : the ways to draw a word grid, by name.
     info : how the model was made.
+    finish : blends the pictures and gives the confidence; by default the package's own.
+    direct : draws straight from a vector, if the model has learned from pairs.
     """
 
-    features: GridFeatures
+    features: GridFeatures | DenseFeatures | OpaqueFeatures
     terms: dict[str, Term]
     weights: dict[str, float]
     renderers: dict[str, Renderer]
     info: dict[str, Any] = field(default_factory=dict)
+    finish: Finish | None = None
+    direct: Direct | None = None
 
     def __post_init__(self) -> None:
         for name in self.terms:
@@ -61,26 +73,42 @@ class Model:
                 raise InputError(f"the weight of {name} must be within ±1e9, not {weight!r}")
 
     def __repr__(self) -> str:
-        rows, cols = self.geometry.shape
-        return (
-            f"Model({self.n_words} {self.features.descriptor.convention} words, "
-            f"{rows}×{cols} sites, renderers {', '.join(self.renderers)})"
-        )
+        renderers = f", renderers {', '.join(self.renderers)}" if self.renderers else ""
+        return f"Model({self.features}{renderers})"
+
+    @property
+    def word_features(self) -> GridFeatures | DenseFeatures:
+        """`features`, for the steps that need a vocabulary."""
+        if isinstance(self.features, OpaqueFeatures):
+            raise InputError(
+                "this model draws straight from stored vectors: it has no words to find or arrange"
+            )
+        return self.features
 
     @property
     def vocabulary(self) -> np.ndarray:
         """The (K, D) centroids, in the descriptor's own scale."""
-        return self.features.vocabulary
+        return self.word_features.vocabulary
 
     @property
     def geometry(self) -> Geometry:
         """Image size, window, step and the lattice that follows from them."""
-        return self.features.geometry
+        return self.word_features.geometry
 
     @property
     def n_words(self) -> int:
         """K, the size of the vocabulary."""
         return len(self.vocabulary)
+
+    def with_form(self, **form: Unpack[Form]) -> "Model":
+        """This model for vectors that are stored as `form` says; see `reconstruct`.
+
+        >>> model.with_form(pyramid=(1, 2, 4), weighting="sqrt").save("mine.npz")
+        """
+        check_form(form)
+        if all(value is None for value in form.values()):
+            return self
+        return dataclasses.replace(self, features=self.features.amended(form))
 
     def with_weights(self, **weights: float) -> "Model":
         """This model with other weights for some terms.
@@ -111,26 +139,50 @@ class Model:
 
     def prepare(self, image: ImageLike) -> np.ndarray:
         """The image as the descriptor sees it: (H, W) uint8 grey."""
-        return self.features.prepare(image)
+        return self.word_features.prepare(image)
 
     def words(self, image: ImageLike) -> np.ndarray:
         """The image's true (rows, cols) grid of word ids."""
-        return self.features.words(image)
+        return self.word_features.words(image)
 
-    def pyramid(self, levels: Levels = None) -> Pyramid:
-        """The layout of this model's histograms with these levels."""
-        return self.features.pyramid(levels)
+    def evidence(self, hist: ArrayLike) -> Bag | np.ndarray:
+        """What a reconstruction starts from: the `bag`, or without words, the checked vector."""
+        features = self.features
+        return features.vector(hist) if isinstance(features, OpaqueFeatures) else self.bag(hist)
 
-    def problem(self, hist: Any, **form: Any) -> Problem:
-        """The MRF of a histogram or a `Bag`. `form` is as in `reconstruct`.
+    def bag(self, hist: ArrayLike) -> Bag:
+        """The checked counts of a stored vector.
+
+        A square pyramid adds up whether its cells go by row or by column. If nobody has said
+        which, a brief search of each shows which lets the cells join up.
+        """
+        bags = self.word_features.bags(hist)
+        if len(bags) == 1 or np.array_equal(bags[0].counts, bags[1].counts):
+            return bags[0]
+        by_row, by_column = (self._brief_energy(bag) for bag in bags)
+        if by_column >= by_row:
+            return bags[0]
+        logging.getLogger("mrf_recon").info("the pyramid's cells go by column")
+        return bags[1]
+
+    def problem(self, hist: ArrayLike | Bag, seed: int = 0, **form: Unpack[Form]) -> Problem:
+        """The MRF of a stored vector or a `Bag`. `form` is as in `reconstruct`.
+
+        `seed` matters only where words must be mixed, as with soft assignment.
 
         >>> problem = model.problem(hist)
         >>> picture = model.render(problem.grid(mrf_recon.solve(problem, "trws").labels))
         """
-        bag = hist if isinstance(hist, Bag) else self.features.bag(hist, **form)
+        bag = hist if isinstance(hist, Bag) else self.with_form(**form).bag(hist)
         # The adjacency's edges stay at weight 0, so that the lattice is the same for any weights.
         used = [name for name in self.terms if self.weights[name] or name == "adjacency"]
-        return Problem(bag, [(self.terms[name], float(self.weights[name])) for name in used])
+        terms = [(self.terms[name], float(self.weights[name])) for name in used]
+        with one_blas_thread():
+            return Problem(bag, palette_of(bag, self.vocabulary, seed), terms, self.geometry)
+
+    def _brief_energy(self, bag: Bag) -> float:
+        config = {"solver": "anneal", "max_iter": 12, "polish": False}
+        return solve(self.problem(bag), config, threads=1).energy
 
     def renderer_name(self, renderer: str | None = None) -> str:
         """Check a renderer's name. None means the first, which is "decoder" if there is one."""
@@ -144,12 +196,14 @@ class Model:
 
         >>> model.render(model.words("cup.jpg"), "hoggles")
         """
-        chosen, grid = self.renderers[self.renderer_name(renderer)], np.asarray(words)
-        expect("word grid", grid, *self.geometry.shape)
+        features, grid = self.word_features, np.asarray(words)
+        layout = features.layout()
+        if isinstance(features, DenseFeatures) and grid.shape != layout.geometry.shape:
+            layout = features.sampling.layout_with(expect("word grid", grid, None, None), (1, 1))
+        expect("word grid", grid, *layout.geometry.shape)
         if grid.min() < 0 or grid.max() >= self.n_words or (grid != np.rint(grid)).any():
             raise InputError(f"word ids must be whole numbers in 0..{self.n_words - 1}")
-        with one_blas_thread():
-            return np.clip(chosen.render(grid.astype(np.int64), self.geometry), 0, 1)
+        return draw(self.renderers[self.renderer_name(renderer)], grid.astype(np.int64), layout)
 
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically."""
@@ -158,6 +212,12 @@ class Model:
     def digest(self) -> str:
         """A hash of everything in the model."""
         return store.digest_fields(vars(self))
+
+
+def draw(renderer: Renderer, words: np.ndarray, layout: Layout) -> np.ndarray:
+    """The photo's part of a renderer's picture of a word grid."""
+    with one_blas_thread():
+        return np.clip(layout.frame(renderer.render(words, layout.geometry)), 0, 1)
 
 
 ModelLike = Model | PathLike | None
@@ -177,15 +237,27 @@ def load_model(path: PathLike | None = None, *, extractor: Extractor | None = No
     model = _bundled() if path is None else _read(Path(path))
     if extractor is None:
         return model
-    if (convention := model.features.descriptor.convention) != "custom":
-        raise InputError(f"this model has its own descriptor, {convention}")
-    features = GridFeatures(Descriptor("custom", model.geometry, extractor), model.vocabulary)
+    if (
+        not isinstance(model.features, GridFeatures)
+        or model.features.descriptor.convention != "custom"
+    ):
+        raise InputError(f"this model takes no extractor; it is for {model.features}")
+    descriptor = Descriptor("custom", model.geometry, extractor)
+    features = dataclasses.replace(model.features, descriptor=descriptor)
     return dataclasses.replace(model, features=features)
 
 
 def as_model(model: ModelLike) -> Model:
     """A model from a model, a path or None."""
     return model if isinstance(model, Model) else load_model(model)
+
+
+@cache
+def bundled_finish() -> Finish:
+    """The package's shader and blends."""
+    finish = store.read_fields(BUNDLED_FINISH)["finish"]
+    assert isinstance(finish, Finish)
+    return finish
 
 
 @cache
@@ -197,7 +269,8 @@ def _read(path: Path) -> Model:
     fields = store.read_fields(path)
     try:
         model = Model(**fields)
-        expect("vocabulary", model.vocabulary, None, None)
+        if model.terms:
+            expect("vocabulary", model.vocabulary, None, None)
         for part in (*model.terms.values(), *model.renderers.values()):
             if hasattr(part, "check"):
                 part.check(model.n_words, model.geometry)

@@ -7,12 +7,17 @@ import numpy as np
 
 from mrf_recon.errors import InputError
 from mrf_recon.features.bag import Bag
+from mrf_recon.features.dense import DenseFeatures
 from mrf_recon.features.geometry import Geometry
 from mrf_recon.features.grid import GridFeatures
+from mrf_recon.features.opaque import OpaqueFeatures
+from mrf_recon.models.finish import Finish
 from mrf_recon.models.terms.adjacency import CountAdjacency, FactoredAdjacency
 from mrf_recon.models.terms.location import CorpusLocation, FittedLocation, RetrievedLocation
+from mrf_recon.models.terms.overhang import Overhang
 from mrf_recon.models.terms.placer import Placer
 from mrf_recon.rendering.decoder import Decoder
+from mrf_recon.rendering.direct import Direct
 from mrf_recon.rendering.hoggles import Hoggles
 
 
@@ -44,14 +49,19 @@ Term = UnaryTerm | PairwiseTerm
 
 PARTS: dict[str, type] = {
     "grid features": GridFeatures,
+    "dense features": DenseFeatures,
+    "opaque features": OpaqueFeatures,
     "factored adjacency": FactoredAdjacency,
     "count adjacency": CountAdjacency,
     "fitted location": FittedLocation,
     "corpus location": CorpusLocation,
     "retrieved location": RetrievedLocation,
     "placer": Placer,
+    "overhang": Overhang,
     "decoder": Decoder,
     "hoggles": Hoggles,
+    "finish": Finish,
+    "direct estimate": Direct,
 }
 
 

@@ -10,8 +10,15 @@ from mrf_recon._utils import limits
 from mrf_recon._utils.threads import one_blas_thread
 from mrf_recon.errors import InputError
 from mrf_recon.features.bag import Bag
-from mrf_recon.features.geometry import half_offsets, offset_pairs, radius_of
+from mrf_recon.features.geometry import (
+    Geometry,
+    half_offsets,
+    offset_pairs,
+    radius_of,
+    stretched_sites,
+)
 from mrf_recon.inference.mrf import MRF
+from mrf_recon.models.palette import Palette
 from mrf_recon.models.parts import PairwiseTerm, Term, UnaryTerm
 
 
@@ -19,49 +26,59 @@ class Problem(MRF):
     """An `MRF` on a lattice. Label k is the k-th smallest word id present.
 
     With a pyramid, a label is a word in one cell of the finest level, and is forbidden outside
-    that cell. Labels then go cell by cell.
+    that cell. Labels then go cell by cell. If the counts are fractions, some labels are mixtures.
 
     Attributes
     ----------
     bag : the counts and their sites.
-    words, cells : (L,) the word and the cell of each label.
+    palette : what each label stands for.
+    words : (L,) each label's word, or the main word of its mixture.
     """
 
     lattice: tuple[int, int]
 
-    def __init__(self, bag: Bag, terms: Iterable[tuple[Term, float]]) -> None:
-        self.bag, (self.cells, self.words) = bag, np.nonzero(bag.counts)
+    def __init__(
+        self, bag: Bag, palette: Palette, terms: Iterable[tuple[Term, float]], learned_on: Geometry
+    ) -> None:
+        """A unary term may give costs for the lattice `learned_on`, which is then stretched."""
+        self.bag, self.palette, self.words = bag, palette, palette.words
         size, shape = len(self.words), bag.geometry.shape
-        unary = np.zeros((bag.geometry.sites, len(bag.words)))
-        tables: dict[tuple[int, int], np.ndarray] = {}
         limits.check_memory("the tables", 96.0 * size**2)
+        unary = np.zeros((bag.geometry.sites, size))
+        tables: dict[tuple[int, int], np.ndarray] = {}
         with one_blas_thread():
-            for term, weight in terms:
+            for given, weight in terms:
+                term, ids = palette.view(given)
                 if isinstance(term, UnaryTerm):
-                    unary += weight * term.unary(bag)
+                    own = palette.bag(ids, bag)
+                    costs = term.unary(own)[:, np.searchsorted(own.words, ids)]
+                    if len(costs) != len(unary):
+                        costs = costs[stretched_sites(learned_on.shape, shape)]
+                    unary += weight * costs
                 if isinstance(term, PairwiseTerm):
-                    own = term.pairwise(self.words) * np.float32(weight)
-                    for offset, table in zip(half_offsets(radius_of(len(own))), own, strict=True):
+                    costs = term.pairwise(ids) * np.float32(weight)
+                    for offset, table in zip(
+                        half_offsets(radius_of(len(costs))), costs, strict=True
+                    ):
                         tables[offset] = tables[offset] + table if offset in tables else table
-        unary = unary[:, np.searchsorted(bag.words, self.words)]
-        unary[bag.cell_of_site[:, None] != self.cells] = np.inf
+        unary[bag.layout.cell_of_site[:, None] != palette.cells] = np.inf
         edges, table_index = _edges(shape, tuple(tables))
-        counts = bag.counts[self.cells, self.words]
         stack = np.reshape(list(tables.values()), (-1, size, size))
-        super().__init__(unary, edges, stack, table_index, counts, lattice=shape)
+        super().__init__(unary, edges, stack, table_index, palette.counts, lattice=shape)
 
     def grid(self, labels: ArrayLike) -> np.ndarray:
         """The (rows, cols) word ids of a labelling."""
         return self.words[self.check_labels(labels)].reshape(self.lattice)
 
     def labels(self, grid: ArrayLike) -> np.ndarray:
-        """The labelling of a grid of word ids that holds exactly the bag's words."""
+        """A labelling whose `grid` is this one."""
         size, words = self.bag.counts.shape[1], np.ravel(grid)
-        keys = self.cells * size + self.words
+        tokens = np.repeat(np.arange(self.n_labels), self.palette.counts)
+        held = (self.palette.cells * size + self.words)[tokens]
         if len(words) == self.n_sites:
-            wanted = self.bag.cell_of_site * size + words
-            if np.array_equal(np.sort(wanted), keys.repeat(self.bag.counts.ravel()[keys])):
-                return np.searchsorted(keys, wanted)
+            wanted = self.bag.layout.cell_of_site * size + words
+            if np.array_equal(np.sort(wanted), np.sort(held)):
+                return tokens[np.argsort(held)][np.argsort(np.argsort(wanted))]
         raise InputError("the grid must hold exactly the words that the histogram counts")
 
 

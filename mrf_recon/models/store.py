@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from mrf_recon._utils import limits
-from mrf_recon._utils.files import PathLike, atomic_write
+from mrf_recon._utils.files import PathLike
+from mrf_recon._utils.outputs import atomic_write
 from mrf_recon._utils.settings import from_mapping
 from mrf_recon.errors import InputError
 from mrf_recon.models import version1

@@ -1,10 +1,20 @@
 """Format version 1, in which a model had a fixed set of parts."""
 
+import dataclasses
+import hashlib
+import json
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+_WEIGHTS = (
+    "adjacency",
+    "fitted_location",
+    "corpus_location",
+    "retrieved_location",
+    "predicted_location",
+)
 # The arrays of each of its parts, in the file's order.
 _ARRAYS = {
     "factored": ("embedding", "couplings", "sites"),
@@ -32,10 +42,12 @@ def upgrade(header: dict[str, Any], archive: Mapping[str, np.ndarray]) -> dict[s
         terms["retrieved_location"] = part("retrieved location", "priors", "grids")
     if header["placer"]:
         terms["predicted_location"] = part("placer", "placer")
+    # Its "vlfeat" was OpenCV's descriptor, reordered.
+    convention = {"vlfeat": "opencv-y-down"}.get(header["descriptor"], header["descriptor"])
     return {
         "features": {
             "$kind": "grid features",
-            "descriptor": {"convention": header["descriptor"], "geometry": header["geometry"]},
+            "descriptor": {"convention": convention, "geometry": header["geometry"]},
             "vocabulary": {"$array": "vocabulary"},
         },
         "terms": terms,
@@ -43,3 +55,42 @@ def upgrade(header: dict[str, Any], archive: Mapping[str, np.ndarray]) -> dict[s
         "renderers": {name: part(name, name) for name in header["renderers"]},
         "info": header["info"],
     }
+
+
+def digests(fields: Mapping[str, Any]) -> list[str]:
+    """The hashes by which a version 1 batch folder may know a model, if it can."""
+    features, terms, renderers = fields["features"], fields["terms"], fields["renderers"]
+    if not (hasattr(features, "descriptor") and {"adjacency", "corpus_location"} <= terms.keys()):
+        return []
+    factored, placer = "fitted_location" in terms, terms.get("predicted_location")
+    potentials = vars(terms["adjacency"]) | (vars(terms["fitted_location"]) if factored else {})
+    arrays = [
+        features.vocabulary,
+        *(potentials.get(n) for n in _ARRAYS["factored" if factored else "counts"]),
+    ]
+    arrays += [
+        terms["corpus_location"].counts,
+        getattr(terms.get("retrieved_location"), "grids", None),
+    ]
+    for kind, part in (renderers | {"placer": placer}).items():
+        arrays += [getattr(part, name, None) for name in _ARRAYS.get(kind, ())]
+    found = []
+    # A model of counts had a weight for the term that it lacks, which the upgrade drops.
+    for unused in (1.0,) if factored else (0.0, 1.0):
+        weights = {"fitted_location": unused} | fields["weights"]
+        header = {
+            "format": "mrf_recon model",
+            "version": 1,
+            "descriptor": features.descriptor.convention.replace("opencv-y-down", "vlfeat"),
+            "geometry": dataclasses.asdict(features.geometry),
+            "potentials": "factored" if factored else "counts",
+            "placer": placer is not None,
+            "weights": {name: float(weights.get(name, 0)) for name in _WEIGHTS},
+            "renderers": list(renderers),
+            "info": fields["info"],
+        }
+        digest = hashlib.sha256(json.dumps(header).encode())
+        for array in arrays:
+            digest.update(b"" if array is None else array.tobytes())
+        found.append(digest.hexdigest())
+    return found

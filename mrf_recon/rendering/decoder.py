@@ -5,6 +5,7 @@ its window, residual blocks at three scales recover edges and overall shading, a
 convolution gives each cell's pixels.
 """
 
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from mrf_recon._utils.validation import expect
 from mrf_recon.features.geometry import Geometry
+from mrf_recon.features.vocabulary import Carry
 
 SCALES = 3
 BLOCKS = 2 * SCALES + 1
@@ -55,6 +57,10 @@ class Decoder:
         pixels = _convolve(x, self.head.astype(np.float32)).reshape(*x.shape[:2], step, step)
         image = pixels.transpose(0, 2, 1, 3).reshape(len(x) * step, -1)
         return 0.5 + image[: geometry.height, : geometry.width].astype(np.float64)
+
+    def carry(self, mapping: Carry) -> "Decoder":
+        """This decoder for other words."""
+        return dataclasses.replace(self, embedding=mapping(self.embedding))
 
     def check(self, n_words: int, geometry: Geometry) -> None:
         """Raise an `InputError` unless the arrays suit this vocabulary and geometry."""

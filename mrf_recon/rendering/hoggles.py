@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from mrf_recon._utils.validation import expect
 from mrf_recon.errors import InputError
 from mrf_recon.features.geometry import Geometry
+from mrf_recon.features.vocabulary import Carry
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,15 @@ class Hoggles:
         bottom, right = top + size, left + size
         covered = image[:bottom, :right] / weight[:bottom, :right]
         return np.pad(covered, ((0, geometry.height - bottom), (0, geometry.width - right)), "edge")
+
+    def carry(self, mapping: Carry) -> "Hoggles":
+        """This renderer for other words, each with its own patch as its only atom."""
+        starts = np.arange(0, self.codes.size + 1, self.codes.shape[1])
+        entries = self.codes.astype(np.float32).ravel(), self.chosen.ravel(), starts
+        codes = sparse.csr_array(entries, (len(self.codes), len(self.atoms)))
+        patches = mapping(codes @ self.atoms.reshape(len(self.atoms), -1).astype(np.float32))
+        own = np.arange(len(patches), dtype=np.uint32)[:, None]
+        return Hoggles(patches.reshape(-1, *self.mean.shape), own, np.ones(own.shape), self.mean)
 
     def check(self, n_words: int, geometry: Geometry) -> None:
         """Raise an `InputError` unless the arrays suit this vocabulary and geometry."""

@@ -4,19 +4,24 @@ import dataclasses
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from mrf_recon._utils import limits
-from mrf_recon._utils.files import PathLike, check_output
+from mrf_recon._utils.files import PathLike
+from mrf_recon._utils.outputs import check_output
 from mrf_recon._utils.parallel import Workers
 from mrf_recon.errors import InputError, import_extra
-from mrf_recon.features.descriptors import Descriptor, Extractor
+from mrf_recon.features.bag import Bag, Layout
+from mrf_recon.features.coding import Form, check_form
+from mrf_recon.features.descriptors import SIFT, Descriptor, Extractor
 from mrf_recon.features.grid import GridFeatures
 from mrf_recon.features.images import find_images
+from mrf_recon.formats.pairs import FeaturesLike, read_pairs
 from mrf_recon.formats.vocabulary import read_vocabulary
-from mrf_recon.models.cohesion import calibrate
+from mrf_recon.models.ceiling import ceiling
+from mrf_recon.models.cohesion import BAGS, calibrate
 from mrf_recon.models.model import Model
 from mrf_recon.models.parts import Renderer, Term
 from mrf_recon.models.terms.adjacency import CountAdjacency, FactoredAdjacency
@@ -29,9 +34,17 @@ from mrf_recon.training.data.corpus import Corpus, Encoder, map_images, store_co
 from mrf_recon.training.data.grids import ReadyGrids
 from mrf_recon.training.data.kmeans import learn_vocabulary, sample_descriptors
 from mrf_recon.training.data.solver_grids import collect_solver_grids
-from mrf_recon.training.data.vocabulary_check import fit_vocabulary
+from mrf_recon.training.data.views import Resizer
+from mrf_recon.training.data.vocabulary_check import check_window, fit_vocabulary
 from mrf_recon.training.dictionary import fit_hoggles
-from mrf_recon.training.recipe import Recipe, RecipeLike, read_recipe
+from mrf_recon.training.from_pairs import train_on_pairs
+from mrf_recon.training.recipe import (
+    Recipe,
+    RecipeLike,
+    check_pairs_recipe,
+    read_recipe,
+    states_window,
+)
 from mrf_recon.training.stages import Arrays, Stages, fingerprint
 
 _FIT_SAMPLE = 4000
@@ -42,19 +55,26 @@ def train(
     output: PathLike | None = None,
     recipe: RecipeLike = None,
     *,
-    vocabulary: Any = None,
+    features: FeaturesLike | None = None,
+    vocabulary: object = None,
     extractor: Extractor | None = None,
     grids: PathLike | None = None,
     stages: PathLike | None = None,
     n_jobs: int = -1,
     scheduler: str | None = None,
     progress: bool = True,
+    index_base: int | None = None,
+    key: str | None = None,
+    **form: Unpack[Form],
 ) -> Model:
     """Learn a model from every image below `folder`, and write it to `output` if given.
 
     Parameters
     ----------
     recipe : a name ("default", "quick", "paper", "hog", "bundled"), a TOML file or a mapping.
+    features : the photos' stored vectors, from any pipeline: a mapping from each photo's path
+        below the folder, a file, or unnamed rows in the order that `mrf-recon encode` writes. The
+        model then learns to draw from them, and needs a `vocabulary` only for dense SIFT.
     vocabulary : your centroids, (K, D) or (D, K): an array, a file or a fitted k-means.
     extractor : your descriptor, as a function from the resized (H, W) uint8 grey image to
         (sites, D) vectors, row by row.
@@ -63,30 +83,51 @@ def train(
         they go in `<output>.stages` and are deleted once the model is written. Either way, an
         interrupted run resumes when it is called again.
     n_jobs, scheduler : local processes, or the address of a Dask scheduler, for encoding.
+    index_base, key, form : for `features`, as in `read_histograms`.
+
+    >>> model = mrf_recon.train("photos/", "model.npz", "quick", features="vlad.npz")
     """
-    settings = read_recipe(recipe)
+    settings, workers, paths = read_recipe(recipe), Workers(n_jobs, scheduler), find_images(folder)
+    check_form(form)
+    if output is not None:
+        check_output(output, "model file", vocabulary, features, recipe, *paths)
+    if features is not None:
+        _refuse("with features", extractor=extractor, grids=grids, stages=stages)
+        check_pairs_recipe(recipe)
+        if settings.direct.max_steps:
+            import_extra("torch", "train")
+        pairs, _ = read_pairs(folder, features, None, index_base, key)
+        model = train_on_pairs(pairs, vocabulary, form, settings, workers, not progress)
+        if output is not None:
+            model.save(output)
+        return model
+    _refuse("without features", index_base=index_base, key=key, **form)
     if grids is not None and (vocabulary is None or extractor is not None):
         raise InputError("ready-made word grids need their vocabulary, and no extractor")
     if extractor is not None or grids is not None:
         settings = dataclasses.replace(settings, descriptor="custom")
     elif settings.descriptor == "custom":
         raise InputError('descriptor "custom" needs an extractor or ready-made word grids')
-    if output is not None:
-        check_output(output, vocabulary if isinstance(vocabulary, str | Path) else None)
     centroids = None if vocabulary is None else read_vocabulary(vocabulary)
-    paths = find_images(folder)
     if settings.needs_torch:
         import_extra("torch", "train")
     with ExitStack() as stack:
         place = stages or (output and f"{output}.stages")
         store = Stages(Path(place or stack.enter_context(tempfile.TemporaryDirectory())))
-        training = _Training(settings, extractor, store, Workers(n_jobs, scheduler), not progress)
+        training = _Training(settings, extractor, store, workers, not progress)
+        training.window_known = states_window(recipe)
         model = training.run(Path(folder), paths, centroids, None if grids is None else Path(grids))
         if output is not None:
             model.save(output)
         if stages is None:
             store.clear()
     return model
+
+
+def _refuse(where: str, **options: object) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise InputError(f"{name} can't apply {where}")
 
 
 class _Training:
@@ -103,7 +144,7 @@ class _Training:
         self.recipe, self.stages, self.workers, self.quiet = recipe, stages, workers, quiet
         self.descriptor = Descriptor(recipe.descriptor, recipe.geometry, extractor)
         self.info: dict[str, Any] = {"recipe": dataclasses.asdict(recipe)}
-        self.key = ""
+        self.key, self.window_known = "", True
 
     def run(
         self, folder: Path, paths: list[Path], centroids: np.ndarray | None, grids: Path | None
@@ -143,14 +184,20 @@ class _Training:
             terms["retrieved_location"] = RetrievedLocation(located["grids"])
         terms |= self._placer(corpus, vocabulary)
         model = Model(
-            GridFeatures(self.descriptor, vocabulary),
+            GridFeatures(descriptor=self.descriptor, vocabulary=vocabulary),
             terms,
             {name: getattr(recipe.weights, name) for name in terms},
             {"hoggles": Hoggles(**hoggles)},
             self.info,
         )
-        self.info["cohesion"] = calibrate(model, corpus.words[:, 0])
-        return dataclasses.replace(model, renderers=self._decoder(corpus, model) | model.renderers)
+        some = np.random.default_rng(0).permutation(len(corpus.words))[:BAGS]
+        grids_seen, layout = corpus.words[some, 0].astype(np.int64), Layout.of(recipe.geometry)
+        self.info["cohesion"] = calibrate(
+            model, (Bag.of_grid(g, model.n_words, layout) for g in grids_seen)
+        )
+        model = dataclasses.replace(model, renderers=self._decoder(corpus, model) | model.renderers)
+        self.info["ceiling"] = ceiling(model, zip(grids_seen, corpus.pixels[some, 0], strict=True))
+        return model
 
     def _stage(self, name: str, depends: list[Any], function: Any, *arguments: Any) -> Arrays:
         return self.stages.run(name, fingerprint(self.key, *depends), lambda: function(*arguments))
@@ -169,6 +216,10 @@ class _Training:
             vocabulary, self.info["misfit"] = fit_vocabulary(
                 centroids, sample, self.recipe.descriptor
             )
+            if self.recipe.descriptor in SIFT and not self.window_known:
+                few, resizer = paths[:: 1 + len(paths) // 60], Resizer(self.recipe.geometry)
+                greys = [grey for _, grey in map_images(resizer, few, Workers(1), "", quiet=True)]
+                check_window(vocabulary, greys, self.descriptor)
             del self.info["recipe"]["vocabulary"]
             return vocabulary
         _check_size(self.recipe, recipe.words)

@@ -12,7 +12,7 @@ from mrf_recon._utils import limits
 from mrf_recon._utils.files import PathLike, presets, read_toml
 from mrf_recon._utils.settings import from_mapping, require, unknown
 from mrf_recon.errors import InputError
-from mrf_recon.features.descriptors import Convention
+from mrf_recon.features.descriptors import Name
 from mrf_recon.features.geometry import Geometry
 
 RecipeLike = PathLike | Mapping[str, Any] | None
@@ -50,13 +50,16 @@ class ViewsRecipe:
 
 @dataclass(frozen=True)
 class Schedule:
-    """Training ends after `epochs` or `max_steps`, whichever comes first."""
+    """Training ends after `epochs` or `max_steps`, whichever comes first.
+
+    `bfloat16` is about twice as fast, and is used only on processors that have it.
+    """
 
     epochs: float = 4.0
     max_steps: int = 10_000
     batch: int = 64
     rate: float = 1e-2
-    bfloat16: bool = False
+    bfloat16: bool = True
 
     def __post_init__(self) -> None:
         require(self, 1e-9, 1e6, "epochs", "rate")
@@ -83,6 +86,7 @@ class FactoredRecipe(Schedule):
 class PlacerRecipe(Schedule):
     """The location prior that is conditioned on the histogram. No steps leaves it out."""
 
+    max_steps: int = 3000
     rate: float = 4e-3
     width: int = 64
     layers: int = 3
@@ -108,6 +112,7 @@ class HogglesRecipe:
 class DecoderRecipe(Schedule):
     """The decoder, on true grids. `sharpness` weights edges. No steps leaves it out."""
 
+    max_steps: int = 5000
     batch: int = 32
     rate: float = 1.5e-3
     width: int = 96
@@ -123,18 +128,42 @@ class DecoderRecipe(Schedule):
 class MistakesRecipe(Schedule):
     """More decoder training, with `share` of each batch from `grids` solver runs of `rounds`."""
 
+    max_steps: int = 2500
     batch: int = 32
-    rate: float = 3e-4
-    grids: int = 0
-    rounds: int = 4
-    share: float = 0.25
-    sharpness: float = 0.5
+    rate: float = 5e-4
+    grids: int = 4000
+    rounds: int = 6
+    share: float = 0.2
+    sharpness: float = 0.8
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self, 0, math.inf, "grids", "sharpness")
         require(self, 1, math.inf, "rounds")
         require(self, 0, 1, "share")
+
+
+@dataclass(frozen=True)
+class DirectRecipe(Schedule):
+    """For stored vectors: their principal `components`, and the network. No steps leaves it out.
+
+    With a vocabulary, the blend is fitted to the lattices of `searches` held-out photos.
+    """
+
+    epochs: float = 60.0
+    bfloat16: bool = False
+    batch: int = 256
+    rate: float = 2e-3
+    components: int = 640
+    width: int = 512
+    noise: float = 1.2
+    searches: int = 300
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self, 1, 4096, "components", "width")
+        require(self, 0, 100, "noise")
+        require(self, 4, math.inf, "searches")
 
 
 @dataclass(frozen=True)
@@ -145,7 +174,7 @@ class Weights:
     fitted_location: float = 1.0
     corpus_location: float = 0.0
     retrieved_location: float = 0.0
-    predicted_location: float = 0.0
+    predicted_location: float = 0.7
 
     def __post_init__(self) -> None:
         require(self, -1e9, 1e9, *(weight.name for weight in dataclasses.fields(self)))
@@ -160,7 +189,7 @@ class Recipe:
     """
 
     seed: int = 0
-    descriptor: Convention = "opencv"
+    descriptor: Name = "opencv"
     potentials: Literal["factored", "counts"] = "factored"
     radius: int = 3
     retrievable: int = 0
@@ -173,6 +202,7 @@ class Recipe:
     hoggles: HogglesRecipe = field(default_factory=HogglesRecipe)
     decoder: DecoderRecipe = field(default_factory=DecoderRecipe)
     mistakes: MistakesRecipe = field(default_factory=MistakesRecipe)
+    direct: DirectRecipe = field(default_factory=DirectRecipe)
 
     def __post_init__(self) -> None:
         require(self, 0, 2**32 - 2, "seed")
@@ -180,6 +210,8 @@ class Recipe:
         require(self, 0, math.inf, "retrievable")
         if self.weights.retrieved_location and not self.retrievable:
             raise InputError("weights.retrieved_location needs retrievable above 0")
+        if self.weights.fitted_location and self.potentials != "factored":
+            raise InputError('weights.fitted_location needs potentials = "factored", or weight 0')
         if self.weights.predicted_location and not self.placer.max_steps:
             raise InputError(
                 "weights.predicted_location needs a placer: give it steps, or weight 0"
@@ -194,26 +226,53 @@ class Recipe:
 
 
 def read_recipe(recipe: RecipeLike) -> Recipe:
-    """A recipe from a name, a TOML file or a mapping. Its `base` names one that it amends."""
-    return from_mapping(
-        Recipe, _settings("default" if recipe is None else recipe), "recipe setting"
-    )
+    """A recipe from a name, a TOML file or a mapping. It amends its `base`, or else "default"."""
+    changes = _changes(recipe)
+    settings = _amended(changes)
+    # A term that the recipe leaves out has no weight, unless the recipe itself insists.
+    left_out = {
+        "fitted_location": str(settings["potentials"]).lower() != "factored",
+        "predicted_location": isinstance(placer := settings["placer"], Mapping)
+        and not placer["max_steps"],
+    }
+    if isinstance(stated := changes.get("weights", {}), Mapping):
+        unweighted = {name: 0.0 for name, gone in left_out.items() if gone and name not in stated}
+        settings["weights"] = {**settings["weights"], **unweighted}
+    return from_mapping(Recipe, settings, "recipe setting")
 
 
-def _settings(recipe: RecipeLike) -> dict[str, Any]:
+def states_window(recipe: RecipeLike) -> bool:
+    """Whether the recipe itself gives the window."""
+    return "window" in _changes(recipe).get("geometry", {})
+
+
+def check_pairs_recipe(recipe: RecipeLike) -> None:
+    """Refuse settings of one's own that training on stored vectors would ignore."""
+    unused = _changes(recipe).keys() - {"base", "seed", "direct"}
+    if unused and str(recipe).lower() not in presets("models"):
+        raise InputError(
+            f"recipe setting {min(unused)} can't apply with features; only seed and direct do"
+        )
+
+
+def _changes(recipe: RecipeLike) -> Mapping[str, Any]:
     ready = presets("models")
     if isinstance(recipe, str | os.PathLike):
         if str(recipe).lower() not in ready and not (Path(recipe).suffix or Path(recipe).is_file()):
             raise unknown("recipe", recipe, ready)
         recipe = read_toml(ready.get(str(recipe).lower(), recipe))
-    if not isinstance(recipe, Mapping):
+    if not isinstance(recipe, Mapping | None):
         raise InputError(f"a recipe is a name, a mapping or a TOML file, not {recipe!r}")
-    changes = dict(recipe)
-    base = changes.pop("base", None)
-    if base is not None and str(base).lower() not in ready:
-        raise unknown("base recipe", base, ready)
-    settings = {} if base is None else _settings(base)
+    return recipe or {}
+
+
+def _amended(changes: Mapping[str, Any]) -> dict[str, Any]:
+    base, ready = str(changes.get("base", "default")).lower(), presets("models")
+    if base not in ready:
+        raise unknown("base recipe", changes["base"], ready)
+    settings = dataclasses.asdict(Recipe()) if base == "default" else _amended(_changes(base))
     for name, value in changes.items():
         amends = isinstance(value, Mapping) and isinstance(settings.get(name), Mapping)
         settings[name] = {**settings[name], **value} if amends else value
+    settings.pop("base", None)
     return settings

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mrf_recon._utils.files import atomic_write, remove_partial_files
+from mrf_recon._utils.outputs import atomic_write, remove_partial_files
 
 Arrays = dict[str, np.ndarray]
 log = logging.getLogger("mrf_recon")

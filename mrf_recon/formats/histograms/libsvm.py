@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mrf_recon._utils import limits
 from mrf_recon.errors import InputError
-from mrf_recon.formats.histograms.tables import Record
+from mrf_recon.formats.histograms.names import NUMBER, Record
 
 SUFFIXES = (".libsvm", ".svm", ".svmlight")
 _ENTRY = re.compile(r"(\d{1,12}):([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
@@ -20,17 +21,22 @@ def looks_like_libsvm(text: str) -> bool:
     return bool(_LINE.search(text[:1_000_000]))
 
 
-def read_libsvm(text: str, length: int, index_base: int | None) -> Iterator[Record]:
+def libsvm_records(text: str, length: int | None, index_base: int | None) -> Iterator[Record]:
     """One histogram a line. The index base is taken from the file only where the file proves it."""
-    rows = [
-        _parse(number, tokens)
-        for number, line in enumerate(text.splitlines(), start=1)
-        if (tokens := line.partition("#")[0].split()) and (":" in line or tokens[0][-1].isdigit())
+    lines = [
+        (k, tokens)
+        for k, line in enumerate(text.split("\n"), 1)
+        if (tokens := line.partition("#")[0].split())
     ]
-    if not rows:
-        return
-    if index_base is None:
-        index_base = _proven_base(text, [row[0] for row in rows if isinstance(row, tuple)], length)
+    while lines and ":" not in lines[0][1][-1] and not NUMBER.fullmatch(lines[0][1][0]):
+        del lines[0]  # a title
+    rows = [_parse(number, tokens) for number, tokens in lines]
+    indices = [row[0] for row in rows if isinstance(row, tuple)]
+    if index_base is None and indices:
+        index_base = _proven_base(text, indices, length)
+    index_base = index_base or 0
+    length = length or max((int(row.max(initial=0)) for row in indices), default=0) + 1 - index_base
+    limits.check_memory("a row", 8.0 * length, limits.FILE_BYTES)
     for row in rows:
         if isinstance(row, InputError):
             yield (), row
@@ -45,6 +51,8 @@ def read_libsvm(text: str, length: int, index_base: int | None) -> Iterator[Reco
 
 
 def _parse(number: int, tokens: list[str]) -> tuple[np.ndarray, np.ndarray, int] | InputError:
+    if not re.fullmatch(r"[-+\d.,eE]+", tokens[0]) and not any(":" in token for token in tokens):
+        return InputError(f"line {number} is not a histogram: {' '.join(tokens)[:60]!r}")
     entries = [token for token in tokens[":" not in tokens[0] :] if not token.startswith("qid:")]
     pairs = {}
     for token in entries:
@@ -57,7 +65,7 @@ def _parse(number: int, tokens: list[str]) -> tuple[np.ndarray, np.ndarray, int]
     return np.array(list(pairs), np.int64), np.array(list(pairs.values())), number
 
 
-def _proven_base(text: str, indices: list[np.ndarray], length: int) -> int:
+def _proven_base(text: str, indices: list[np.ndarray], length: int | None) -> int:
     # scikit-learn states the base when it is asked to write a comment.
     if stated := re.search(r"^# Column indices are (zero|one)-based", text, re.MULTILINE):
         return int(stated[1] == "one")

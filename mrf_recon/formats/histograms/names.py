@@ -1,10 +1,20 @@
-"""Which of the fields beside a file's histograms names them."""
+"""Which of the fields beside a file's histograms names them, and which numbers their words."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import zip_longest
 
+import numpy as np
+from scipy import sparse
+
+from mrf_recon.errors import InputError
+
+# The fields that might name a row, and its values or why it has none.
+Record = tuple[Sequence[str], np.ndarray | sparse.csr_array | InputError]
+
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|(?i:[-+]?(nan|inf))")
+_NUMBERED = re.compile(r"(\D*)(\d{1,9})(\D*)")
 
 
 def choose_names(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -19,3 +29,24 @@ def choose_names(rows: Sequence[Sequence[str]]) -> list[str]:
         elif place == 0 and given != [str(k) for k in range(len(given))]:
             ids.append(column)
     return list([*texts, *ids, [""] * len(rows)][0])
+
+
+def word_places(cells: Sequence[str], least: int) -> list[int] | None:
+    """Each word's place, if `least` cells or more number them: 0, 1... or word_1, word_2..."""
+    if len(set(cells)) < least:
+        return None
+    groups: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
+    for place, cell in enumerate(cells):
+        if NUMBER.fullmatch(cell):
+            if (number := float(cell.replace(",", "."))).is_integer():
+                groups["", ""][int(number)] = place
+        elif match := _NUMBERED.fullmatch(cell):
+            groups[match[1].lower(), match[3].lower()][int(match[2])] = place
+    for places in groups.values():
+        if (
+            len(places) >= least
+            and min(places) in (0, 1)
+            and max(places) - min(places) < len(places)
+        ):
+            return [places[word] for word in sorted(places)]
+    return None

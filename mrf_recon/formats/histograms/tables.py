@@ -1,179 +1,163 @@
-"""Histograms in CSV, TSV and plain text, as spreadsheets, pandas, NumPy and MATLAB write them."""
+"""Histograms in CSV, TSV and plain text, as spreadsheets, pandas, NumPy and MATLAB write them.
+
+Text may stand above the table and below it. Within it, every line that is not blank, a comment or
+the heading again is a row: a good one, or an error that names it.
+"""
 
 import csv
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
+from itertools import zip_longest
 
 import numpy as np
 
 from mrf_recon.errors import InputError
-from mrf_recon.formats.histograms.names import NUMBER
+from mrf_recon.formats.histograms.names import NUMBER, Record, word_places
 
-Record = tuple[Sequence[str], np.ndarray | InputError]  # the fields that might name it, and values
-
-_NUMBERED = re.compile(r"(\D*)(\d{1,9})(\D*)")
-_COMMENT = re.compile(r"\s*(%|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet's #DIV/0!
-# What code prints round an array: "h = [", "array([", "];".
-_BRACKETS = re.compile(
-    r"^(\s*\w+\s*=)?\s*([\w.]+\()?[\[\s]*\[|\][\]\s,]*(dtype=\w+)?\)?;?\s*$|;?[ \x1a]*$|^ +"
-)
-_NAME = re.compile(r"\S*\w\S*|.*\.\w{2,4}")  # one word, or a file name
-_MISSING = {"na", "n/a", "null", "none", "#n/a"}
-_SEPARATORS = "\t;|,"
+Row = tuple[str, list[str]]  # where it is, and its cells
+_COMMENT = re.compile(r"\s*(%|```|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet's #DIV/0!
+_PRINTED = re.compile(r"(?m)^[ \t]*(?:\w+ *= *)?(?:[\w.]+\()?[\[ ]*\[([^\[\]]*)\][^\n]*")
+_DECIMAL_COMMA = re.compile(r"(?m)^\s*(0,\d{3,}|\d,\d+[eE][-+]\d+)\s*$")
+_MISSING = re.compile(r"(?i:|na|n/a|null|none)|#[A-Z/0]+[!?]?")
+_PROSE = re.compile(r"\S+ .*(?<!\.\w{3})(?<!\.\w{4})")  # several words, and no file name
 
 
-def read_table(text: str, length: int) -> Iterator[Record]:
-    """One histogram a row, or one a column, among titles, headers, names and blank lines."""
-    lines = [
-        (number, _BRACKETS.sub("", kept))
-        for number, line in enumerate(text.splitlines(), start=1)
-        if line.strip(_SEPARATORS + ' "[]\x1a') and (kept := _without_comment(line, length))
-    ]
-    if not lines:
+def table_records(text: str, length: int | None) -> Iterator[Record]:
+    """One histogram a row, or one a column. Without `length`, a row of the usual width."""
+    rows = _rows(_PRINTED.sub(lambda match: _unbracketed(match, length), text))
+    if not rows:
         raise InputError("the file is empty")
-    longest = max((line for _, line in lines), key=len)
-    for separator in (*_SEPARATORS, None):
-        if len(_cells(longest, separator)) >= length:
-            yield from _records(
-                ((f"line {k}", _cells(line, separator)) for k, line in lines), length
-            )
-            return
-    if len(lines) < length:
-        widest = max(len(_cells(longest, separator)) for separator in (*_SEPARATORS, None))
-        cells = " ".join(line for _, line in lines).replace(",", " ").split()
-        if "[" in text and len(cells) == length:  # a printed array, wrapped
-            yield from _records(iter([("the array", cells)]), length)
-            return
+    widest = max((cells for _, cells in rows), key=len)
+    if length is None:
+        headers = (word_places(cells, max(len(widest) // 2, 3)) for _, cells in rows[:20])
+        usual = max((_numbers(cells) for _, cells in rows[len(rows) // 2 :]), key=len)
+        length = max(len(next(filter(None, headers), usual)), 1)
+    if len(widest) < length > len(rows):
         raise InputError(
-            f"it has {len(lines)} rows of up to {widest} values, but the model expects "
+            f"it has {len(rows)} rows of up to {len(widest)} values, but the model expects "
             f"{length} in a row or a column"
         )
-    yield from _records(_columns([line for _, line in lines], length), length)
+    return _records(rows if len(widest) >= length else _columns(rows, length), length)
 
 
-def _without_comment(line: str, length: int) -> str:
-    """The line, or "" for a comment. NumPy's header and a name like #1.jpg only look like one."""
-    if not _COMMENT.match(line):
-        return line
-    body = line.lstrip().lstrip("#%")
-    cells = max((_cells(body, separator) for separator in (*_SEPARATORS, None)), key=len)
-    if _word_columns(cells, length):
-        return body
-    return line if len(cells) > length and not body[0].isspace() else ""
+def _unbracketed(match: re.Match[str], length: int | None) -> str:
+    """What code prints, such as `h = [1 2; 3 4];` or `array([[1, 2], [3, 4]])`, as plain lines."""
+    body = match[1].replace(",", " ")
+    if not _numbers(body.split()[:1]) or match[0].count("[") > 2:
+        return match[0]
+    if ";" in body or len(body.split()) > (length or np.inf):
+        return re.sub(r";\n?", "\n", body)
+    return body.replace("\n", " ") + "\n" * body.count("\n")  # one row, wrapped
+
+
+def _rows(text: str) -> list[Row]:
+    lines = [(k, line) for k, line in enumerate(text.split("\n"), 1) if line.strip('\t;|, "[]')]
+    least = max(len(lines) / 2, text.count(",") / 3, (len(text.split()) - len(lines)) / 9)
+    separator = next((mark for mark in "\t;|," if text.count(mark) >= least), None)
+    # A column with decimal commas repeats its values, as a table that numbers its words can't.
+    decimals = len(_DECIMAL_COMMA.findall(text))
+    if 2 * decimals > text.count(",") and len({line for _, line in lines}) < len(lines):
+        separator = None
+    rows = [(f"line {k}", _cells(line, separator), line) for k, line in lines]
+    width, kept = max((len(cells) for _, cells, _ in rows), default=0), []
+    for where, cells, line in rows:
+        if not _COMMENT.match(line):
+            kept.append((where, cells))
+        elif len(cells) > max(width / 2, 30):  # NumPy's header, or a name like "#1"
+            bare = _cells(line.lstrip().lstrip("#%"), separator)
+            kept.append((where, bare if word_places(bare, width // 2) else cells))
+    return kept
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
+    reader = csv.reader([line], delimiter=separator or " ", skipinitialspace=True)
     try:
-        cells = (
-            line.split()
-            if separator is None
-            else next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        )
-    except csv.Error:  # one huge field: this is not the separator
+        cells = next(reader) if separator or '"' in line else line.split()
+    except csv.Error:  # one huge field
         return [line]
-    cells = [cell.strip().strip("\"'") for cell in cells]
-    while cells and not cells[-1]:
+    while cells and not cells[-1].strip():
         cells.pop()
-    return cells
+    return [cell.strip().strip("'") for cell in cells]
 
 
-def _value(cell: str) -> float:
-    return float(cell.replace(",", "."))
+def _numbers(cells: list[str]) -> list[int]:
+    return [place for place, cell in enumerate(cells) if NUMBER.fullmatch(cell)]
 
 
-def _is_body(row: list[str], width: int) -> bool:
-    """A row of a tall table. One that starts with its word's number may lack its last cells."""
-    numbers = [bool(NUMBER.fullmatch(cell)) for cell in row]
-    return any(numbers) if len(row) == width else len(row) < width and numbers[:1] == [True]
+def _is_data(cells: list[str], length: int) -> bool:
+    """Whether a line is meant as values, however damaged, and not as a title or a heading."""
+    numbers, missing = len(_numbers(cells)), sum(map(bool, map(_MISSING.fullmatch, cells)))
+    return 2 * numbers > min(len(cells), length) or numbers + missing > max(len(cells), length) / 2
 
 
-def _columns(lines: list[str], length: int) -> Iterator[tuple[str, list[str]]]:
-    """Turn a tall table on its side."""
-    body = lines[len(lines) // 4 : 3 * len(lines) // 4 + 1]
-    separator = next((s for s in _SEPARATORS if all(s in line for line in body)), None)
-    if separator == "," and all(re.fullmatch(r"0,\d{3,}|\d,\d+[eE][-+]\d+", line) for line in body):
-        separator = None  # one column with decimal commas
-    rows = [_cells(line, separator) for line in lines]
-    width = Counter(map(len, rows)).most_common(1)[0][0]
-    numeric = [k for k, row in enumerate(rows) if _is_body(row, width)]
-    if not numeric:
-        raise InputError("it holds no column of numbers")
-    above, rows = rows[: numeric[0]], rows[numeric[0] : numeric[-1] + 1]
-    # pandas heads unnamed columns 0, 1, 2...
-    heads = [cell for cell in rows[0] if cell]
-    if len(rows) == length + 1 and heads == [str(k) for k in range(len(heads))]:
-        rows, above = rows[1:], []
-    names = above[-1] if above and len(above[-1]) == width else None
-    for column in range(width):
-        cells = [row[column] if column < len(row) else "" for row in rows]
-        yield f"column {column + 1}", [names[column], *cells] if names and width > 1 else cells
+def _columns(rows: list[Row], length: int) -> list[Row]:
+    """Turn a tall table on its side. A column that numbers the words becomes the header."""
+    width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+    full = [k for k, (_, c) in enumerate(rows) if _numbers(c if len(c) == width else c[:1])]
+    above, body = (rows[: full[0]], rows[full[0] : full[-1] + 1]) if full else ([], rows)
+    heads = [cell for cell in body[0][1] if cell]
+    if len(body) == length + 1 and heads == [str(k) for k in range(len(heads))]:
+        above, body = [], body[1:]  # pandas heads unnamed columns 0, 1, 2...
+    for where, cells in body:
+        if len(cells) > width or not (_numbers(cells) or _MISSING.fullmatch(cells[0])):
+            raise InputError(f"{where} does not fit the table: {' '.join(cells)[:60]!r}")
+    if len(body) != length:
+        raise InputError(f"{body[0][0]} starts {len(body)} rows, but the model expects {length}")
+    names = above[-1][1] if above and len(above[-1][1]) == width > 1 else [""] * width
+    turned: list[Row] = []
+    for k, column in enumerate(map(list, zip_longest(*(c for _, c in body), fillvalue=""))):
+        if word_places(column, length):
+            turned.insert(0, (f"column {k + 1}", ["", *column]))
+        elif _is_data(column, length):  # and not notes
+            turned.append((f"column {k + 1}", [names[k], *column]))
+    return turned
 
 
-def _word_columns(cells: list[str], length: int) -> list[int] | None:
-    """If these cells number the words, as 0, 1... or word_1, word_2..., the place of each word."""
-    if len(cells) < length or len(set(cells)) < length:
-        return None
-    groups: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
-    for place, cell in enumerate(cells):
-        if NUMBER.fullmatch(cell) and (number := _value(cell)).is_integer():
-            groups["", ""][int(number)] = place
-        elif match := _NUMBERED.fullmatch(cell):
-            groups[match[1].lower(), match[3].lower()][int(match[2])] = place
-    for places in groups.values():
-        if (
-            len(places) >= length
-            and min(places) <= 1
-            and max(places) - min(places) == len(places) - 1
-        ):
+def _records(rows: list[Row], length: int) -> Iterator[Record]:
+    headers = [word_places(cells, max(length, 3)) for _, cells in rows]
+    data = [k for k, (_, cells) in enumerate(rows) if not headers[k] and _is_data(cells, length)]
+    top = next((k for k, header in enumerate(headers) if header), len(rows))
+    header, width, totals = None, 0, np.zeros(length)
+    for k, (where, cells) in enumerate(rows if data else []):
+        if places := headers[k]:
             if len(places) > length:
-                raise InputError(f"it numbers {len(places)} words, but the model expects {length}")
-            return [places[word] for word in sorted(places)]
-    return None
-
-
-def _records(rows: Iterator[tuple[str, list[str]]], length: int) -> Iterator[Record]:
-    header: list[int] | None = None
-    header_width, totals = 0, np.zeros(length)
-    for where, cells in rows:
-        if found := _word_columns(cells, length):
-            header, header_width = found, len(cells)
+                raise InputError(f"{where} numbers {len(places)} words; the model expects {length}")
+            header, width = places, len(cells)
             continue
-        is_number = [bool(NUMBER.fullmatch(cell)) for cell in cells]
-        if 2 * sum(is_number) <= len(cells) and sum(is_number) < length / 2:
-            if _lacks_values(cells, length, min(header or [0])):
-                message = f"{where} has blank or missing cells; write 0 for an unused word"
-                yield cells[: min(header or [0])], InputError(message)
-            continue  # otherwise a title, a header or a footer
-        if header is None:
-            first, last = is_number.index(True), len(cells) - is_number[::-1].index(True)
-            places = list(range(length) if len(cells) == length else range(first, last))
-        else:
-            # R and pandas may leave out the head of the column of row names.
-            shift = int(len(cells) == header_width + 1 and not is_number[0] and min(header) == 0)
-            places = [place + shift for place in header if place + shift < len(cells)]
-        fields = cells[: min(places)] + cells[max(places) + 1 :] if places else cells
-        if len(places) != length or (header and len(cells) > header_width + shift):
-            count = len(places) if header is None else sum(is_number)
-            message = f"{where} has {count} values, but the model expects {length}"
-            if len(places) > length:
-                message += "; if some are labels, add a header that numbers the words"
-            yield fields, InputError(message)
-        elif bad := [place for place in places if not is_number[place]]:
-            message = f"{where}, value {bad[0] + 1}: {cells[bad[0]]!r} is not a number"
-            yield fields, InputError(message)
-        else:
-            values = np.array([_value(cells[place]) for place in places])
+        outside = not data[0] <= k <= data[-1] and len(cells) == 1 and _PROSE.fullmatch(cells[0])
+        units = k < data[0] and len(cells) > length / 2 and not _numbers(cells)
+        if outside or units or any(cells == title for _, title in rows[: min(top, data[0])]):
+            continue
+        fields, values = _row(where, cells, length, header, width)
+        if not isinstance(values, InputError):
             called_total = any(field.lower() in ("total", "sum") for field in fields)
-            if not (called_total and np.allclose(values, totals, atol=1e-4)):
-                totals += values
-                yield fields, values
+            if called_total and np.allclose(values, totals, atol=1e-4):
+                continue
+            totals += values
+        yield fields, values
 
 
-def _lacks_values(cells: list[str], length: int, name_columns: int) -> bool:
-    """Whether a row with few numbers is a histogram, and not a title, a header or a footer."""
-    if _MISSING.intersection(cell.lower() for cell in cells[1:]):
-        return True
-    if len(cells) > length / 2 and "" in cells:
-        return any(map(NUMBER.fullmatch, cells)) or (bool(cells[0]) and not any(cells[1:]))
-    return 0 < len(cells) <= name_columns and bool(_NAME.fullmatch(cells[0]))
+def _row(
+    where: str, cells: list[str], length: int, header: list[int] | None, width: int
+) -> tuple[list[str], np.ndarray | InputError]:
+    numbers = _numbers(cells)
+    if len(numbers) < min(length, 2):
+        return cells[:1], InputError(f"{where} has blank or missing values: {cells[0][:60]!r}")
+    if header is None:
+        places = list(range(length) if len(cells) == length else range(numbers[0], numbers[-1] + 1))
+    else:  # R and pandas may leave out the head of the column of row names
+        shift = int(len(cells) == width + 1 and numbers[0] > 0 and min(header) == 0)
+        places = [place + shift for place in header]
+    fields = cells[: min(places)] + cells[max(places) + 1 :]
+    if (
+        len(places) != length
+        or max(places) >= len(cells)
+        or (header and len(cells) > width + shift)
+    ):
+        fault = f"{where} has {len(numbers)} values, but the model expects {length}"
+        advice = "; if some are labels, add a header that numbers the words"
+        return fields, InputError(fault + advice * (len(numbers) > length))
+    if bad := sorted(set(places) - set(numbers)):
+        return fields, InputError(f"{where}, value {bad[0] + 1}: {cells[bad[0]]!r} is not a number")
+    return fields, np.array([cells[place].replace(",", ".") for place in places], np.float64)

@@ -1,5 +1,7 @@
 """The .dd graph-matching format of Torresani, Kolmogorov and Rother."""
 
+import re
+
 import numpy as np
 
 from mrf_recon._utils import limits
@@ -14,9 +16,14 @@ _NO_COST = ("c", "i0", "i1", "n0", "n1")
 
 def parse_dd(text: str) -> MRF:
     """Sites are left points. Label k matches right point k, and the last label is no match."""
+    if (problems := len(re.findall(r"(?im)^[ \t]*p[ \t]+\d", text))) > 1:
+        raise InputError(
+            f"it holds several problems ({problems}), as for multi-graph matching; save each in "
+            "its own file"
+        )
     header, assignments, pairs = _records(text)
-    if len(header) != 1:
-        raise InputError(f"a .dd file has one 'p' line, and this has {len(header)}")
+    if not len(header):
+        raise InputError("a .dd file needs a 'p' line, which gives its sizes")
     n, unmatched, *declared = _indices(header[0], 2**53, "a size in the 'p' line").tolist()
     if declared != [len(assignments), len(pairs)]:
         raise InputError(

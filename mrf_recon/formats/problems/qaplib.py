@@ -1,4 +1,7 @@
-"""QAPLIB: n, then matrices A and B. A permutation p costs Σ A[i, j] · B[p(i), p(j)]."""
+"""QAPLIB: n, then matrices A and B. A permutation p costs Σ A[i, j] · B[p(i), p(j)].
+
+A third matrix C, as Koopmans and Beckmann have it, adds Σ C[i, p(i)].
+"""
 
 import re
 
@@ -17,11 +20,13 @@ def parse_qaplib(text: str) -> MRF:
     n = numbers.whole("the size", 1)
     if numbers.left == n + 1 and n > 1:
         raise InputError("this looks like a QAPLIB solution (.sln), not a problem")
-    if start and numbers.left > 2 * n * n and len(start[0].split()) == 2:
+    if start and numbers.left in (2 * n * n + 1, 3 * n * n + 1) and len(start[0].split()) == 2:
         numbers.take(1, "the optimum")  # some instances state it beside the size
     flow, distance = (numbers.take(n * n, f"matrix {name}").reshape(n, n) for name in "AB")
-    numbers.finish()
     unary = np.outer(flow.diagonal(), distance.diagonal())
+    if numbers.left == n * n:
+        unary += numbers.take(n * n, "matrix C").reshape(n, n)
+    numbers.finish()
     if np.array_equal(distance, distance.T):
         flow = np.triu(flow + flow.T)
     edges = np.argwhere((flow != 0) & ~np.eye(n, dtype=bool))

@@ -10,13 +10,13 @@ from mrf_recon.errors import InputError
 class Numbers:
     """Whitespace-separated numbers, taken in order. A count is checked before it is used."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, minus_infinity: bool = False) -> None:
         try:
             with warnings.catch_warnings(action="error"):
                 self._values = np.fromstring(text, sep=" ") if text.strip() else np.empty(0)
         except (ValueError, DeprecationWarning):
             raise InputError(f"expected a number, found {_first_word(text)!r}") from None
-        if not np.isfinite(self._values).all():
+        if not (np.isfinite(self._values) | (minus_infinity & (self._values == -np.inf))).all():
             raise InputError("it holds NaN or infinite numbers")
         self._next = 0
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from mrf_recon._utils import limits
-from mrf_recon._utils.files import PathLike, atomic_write
+from mrf_recon._utils.files import PathLike
+from mrf_recon._utils.outputs import atomic_write
 from mrf_recon.errors import InputError
 from mrf_recon.formats.problems.tokens import Numbers
 from mrf_recon.inference.factors import Factor, factors_of, mrf_of_factors, refuse_counts
@@ -18,14 +19,17 @@ _EXTREME = re.compile(r"(?<!\S)(\+?[\d.]+)[eE]([-+]?0*[1-9]\d{2,17})(?!\S)")
 _LN10 = math.log(10)
 
 
-def parse_uai(text: str) -> MRF:
-    """A model whose factors cover at most two variables."""
+def parse_uai(text: str, logarithms: bool = False) -> MRF:
+    """A model whose factors cover at most two variables. An LG file holds their `logarithms`."""
     preamble = PREAMBLE.search(text)
     if not preamble:
         raise InputError("a UAI file starts with MARKOV or BAYES")
     body = re.sub(r"#.*", "", text[preamble.end() :])
-    if negative := re.search(r"(?<!\S)-0*\.?0*[1-9]\S*", body):
-        raise InputError(f"it holds {negative[0][:40]}, but nothing in a UAI file can be negative")
+    if not logarithms and (negative := re.search(r"(?<!\S)-0*\.?0*[1-9]\S*", body)):
+        raise InputError(
+            f"it holds {negative[0][:40]}, but nothing in a UAI file can be negative; name a "
+            "file of logarithms .LG"
+        )
     # float64 can't hold 1e-400. Each such value becomes a negative reference to its logarithm.
     extremes = [0.0]
 
@@ -34,13 +38,15 @@ def parse_uai(text: str) -> MRF:
         extremes.append(math.log(mantissa) + int(match[2]) * _LN10 if mantissa else -math.inf)
         return str(1 - len(extremes))
 
-    numbers = Numbers(_EXTREME.sub(set_aside, body))
+    numbers = (
+        Numbers(body, minus_infinity=True) if logarithms else Numbers(_EXTREME.sub(set_aside, body))
+    )
     n = numbers.whole("the number of variables", 1)
     if n > numbers.left:
         raise InputError(f"the file is truncated: it declares {n:,} variables")
     sizes = [numbers.whole(f"variable {k}'s number of states", 1) for k in range(n)]
     scopes = [_scope(numbers, f, n) for f in range(numbers.whole("the number of factors"))]
-    logarithms = np.array(extremes)
+    set_aside_logs = np.array(extremes)
 
     def factors() -> Iterator[Factor]:
         for f, scope in enumerate(scopes):
@@ -48,13 +54,38 @@ def parse_uai(text: str) -> MRF:
             if numbers.whole(f"factor {f}'s size") != math.prod(shape):
                 raise InputError(f"factor {f} should have {math.prod(shape)} entries")
             values = numbers.take(math.prod(shape), f"factor {f}")
+            if logarithms:
+                yield scope, -values.reshape(shape)
+                continue
             with np.errstate(divide="ignore"):
                 logs = np.log(np.abs(values))
-            logs[values < 0] = logarithms[-values[values < 0].astype(int)]
+            logs[values < 0] = set_aside_logs[-values[values < 0].astype(int)]
             yield scope, -logs.reshape(shape)
         numbers.finish()
 
-    return mrf_of_factors(sizes, factors())
+    bayes = preamble[1].upper() == "BAYES"
+    return mrf_of_factors(sizes, _child_last(list(factors())) if bayes else factors())
+
+
+def _child_last(tables: list[Factor]) -> list[Factor]:
+    """A network's tables, which sum to 1 over their last variable, as the format says.
+
+    pgmpy writes them with that variable slowest instead, which their sums give away.
+    """
+
+    def unnormalised(found: list[Factor]) -> list[int]:
+        sums = (np.exp(-costs.clip(-50)).sum(axis=-1) for _, costs in found)
+        return [f for f, rows in enumerate(sums) if ((rows > 0) & (abs(rows - 1) > 0.01)).any()]
+
+    if not (faults := unnormalised(tables)):
+        return tables
+    turned = [(scope, costs.reshape(costs.shape[::-1]).T) for scope, costs in tables]
+    if not unnormalised(turned):
+        return turned
+    raise InputError(
+        f"the rows of BAYES table {faults[0]} don't sum to 1, so its layout is unclear; if it is "
+        "meant to be unnormalised, with the last variable fastest, start the file with MARKOV"
+    )
 
 
 def write_uai(mrf: MRF, path: PathLike, *, drop_counts: bool = False) -> None:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mrf_recon.inference.message_passing.lbp import LbpOptions, Propagation, temperature_at
+from mrf_recon.inference.message_passing.lbp import LbpOptions, temperature_at
+from mrf_recon.inference.message_passing.propagation import Propagation
 from mrf_recon.inference.message_passing.trws import Reweighting
 from mrf_recon.inference.run import Run
 

@@ -9,7 +9,6 @@ from mrf_recon.inference.hybrid.region_population import RegionPopulation
 from mrf_recon.inference.hybrid.seeding import message_passing_seeds
 from mrf_recon.inference.hybrid.tabu_population import TabuPopulation
 from mrf_recon.inference.lattice import detect_grid
-from mrf_recon.inference.rounding import assign
 from mrf_recon.inference.run import Options, Run
 
 _SPRINT_SIZE, _SPRINT_ROUNDS = 8, 70
@@ -34,7 +33,7 @@ def hybrid(run: Run, options: HybridOptions) -> None:
         _sprint(run, shape)
     seeds = message_passing_seeds(run)
     if not len(run.costs.source):  # without edges, the assignment is the optimum
-        run.offer(assign(run.costs.unary, run.costs.capacity))
+        run.offer(run.costs.assign(run.costs.unary))
         return
     if run.proven:
         return

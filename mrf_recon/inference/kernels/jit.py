@@ -1,13 +1,18 @@
 """How kernels are compiled, and their random numbers."""
 
+import hashlib
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.cpu import CPUTargetOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,9 +30,34 @@ _OPTIONS: dict[str, Any] = {
 signed: Any = np.int64
 
 
+if not hasattr(CPUTargetOptions, "_nrt"):
+    raise ImportError(
+        f"numba {numba.__version__} lacks the '_nrt' option, which mrf_recon's solvers need; "
+        "install numba 0.61 to 0.68"
+    )
+
+# numba renews cached code only when its own file changes, but kernels inline other files' helpers.
+_SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
+_STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
+
+
 def kernel(function: F) -> F:
-    """Compile a function that Python calls, and cache it on disk."""
-    return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    """Compile a function that Python calls, and cache it on disk if any folder is writable."""
+    function.__qualname__ += f"_{_STAMP}"  # which names the cache's files
+    try:
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # numba's word for having nowhere to cache
+        return cast(F, numba.njit(**_OPTIONS)(function))
+    _forget_older(compiled.stats.cache_path)
+    return cast(F, compiled)
+
+
+@cache
+def _forget_older(folder: str) -> None:
+    for path in Path(folder).glob("*.nb[ci]"):
+        if _STAMP not in path.name:
+            with suppress(OSError):
+                path.unlink()
 
 
 def helper(function: F) -> F:
@@ -49,7 +79,8 @@ class _CompileClock(event.Listener):
             if not self._depth:
                 if not self._since:
                     logging.getLogger("mrf_recon").warning(
-                        "compiling the solver for this machine; later runs reuse the result"
+                        "compiling the solver for this machine; later runs reuse it if it can "
+                        "be cached"
                     )
                 self._since = time.perf_counter()
             self._depth += 1

@@ -7,7 +7,7 @@ import numpy as np
 from mrf_recon.inference.kernels.field import Graph, State, relabel, swap, swap_correction
 from mrf_recon.inference.kernels.jit import below, helper, kernel, uniform
 
-_PARTNERS = 1024  # a site tries at most this many swaps a visit, which keeps a sweep linear
+PARTNERS = 1024  # a site tries at most this many swaps a visit, which keeps a sweep linear
 _NEGLIGIBLE = 8.0  # temperatures above the best move
 EPSILON = 1e-9  # smaller gains may be rounding noise
 
@@ -38,7 +38,7 @@ def _score_moves(graph: Graph, state: State, i: int, first: int, partners: int) 
 def visit(graph: Graph, state: State, i: int, temperature: float) -> bool:
     """Make one of site i's moves, or none, with Boltzmann odds. Returns whether it moved."""
     n, gains = len(state.labels), state.gains
-    partners = min(n, _PARTNERS) if graph.swaps else 0
+    partners = min(n, PARTNERS) if graph.swaps else 0
     first = 0
     if 0 < partners < n:
         first = min(max(below(state.random, n + partners) - partners, 0), n - partners)
@@ -69,10 +69,10 @@ def visit(graph: Graph, state: State, i: int, temperature: float) -> bool:
 
 
 @kernel
-def heat_bath(graph: Graph, state: State, temperatures: np.ndarray) -> int:
-    """Visit every site once at each temperature, given in the graph's units. Counts the moves."""
+def heat_bath(graph: Graph, state: State, temperatures: np.ndarray, first: int, last: int) -> int:
+    """Visit sites first:last at each temperature, in the graph's units. Counts the moves."""
     moves = 0
     for temperature in temperatures:
-        for i in range(len(state.labels)):
+        for i in range(first, last):
             moves += visit(graph, state, i, temperature)
     return moves

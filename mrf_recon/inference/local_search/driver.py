@@ -1,9 +1,11 @@
 """Drive the local-search kernels in short calls, so that time limits and Ctrl-C hold."""
 
+import itertools
+
 import numpy as np
 
 from mrf_recon.inference.kernels.field import State, new_state
-from mrf_recon.inference.kernels.sweeps import heat_bath
+from mrf_recon.inference.kernels.sweeps import PARTNERS, heat_bath
 from mrf_recon.inference.kernels.tabu import Memory, climb, new_memory, scan_size
 from mrf_recon.inference.rounding import random_labels
 from mrf_recon.inference.run import Run
@@ -31,19 +33,30 @@ def first_state(run: Run) -> State:
     return new_state(run.graph, draw_seed(run.rng), run.initial)
 
 
-def cool(run: Run, state: State, temperatures: np.ndarray) -> None:
-    """One heat-bath sweep at each temperature, given in units of the costs' scale."""
-    sweeps = max(1, _WORK_A_CALL // (scan_size(run.graph) + len(run.graph.arcs) + 1) // 4)
-    for start in range(0, len(temperatures), sweeps):
-        if not run.expired:
-            heat_bath(run.graph, state, temperatures[start : start + sweeps] / run.graph.unit)
+def cool(run: Run, state: State, temperatures: np.ndarray, insist: bool = False) -> int:
+    """One heat-bath sweep at each temperature, in units of the costs' scale. Counts the moves."""
+    graph, n, moves = run.graph, len(state.labels), 0
+    visit = graph.swaps * min(n, PARTNERS) + (1 + len(graph.arcs) // n) * len(graph.capacity)
+    sites = max(1, _WORK_A_CALL // visit)
+    sweeps = max(1, sites // n)
+    for start, first in itertools.product(range(0, len(temperatures), sweeps), range(0, n, sites)):
+        if run.expired and not insist:
+            break
+        own = temperatures[start : start + sweeps] / graph.unit
+        moves += heat_bath(graph, state, own, first, min(first + sites, n))
+    return moves
 
 
 def settle(run: Run, state: State) -> None:
-    """Sweep downhill until no site can improve; once at least."""
+    """Sweep downhill until no site can improve or time is up; once if nothing is feasible."""
     # The cap guards against cycles of rounding noise beside very large costs.
-    for _ in range(1000):
-        if not heat_bath(run.graph, state, np.zeros(1)) or run.expired:
+    for count in range(1000):
+        if not cool(
+            run,
+            state,
+            np.zeros(1),
+            insist=not count and run.labels is not None and run.energy == np.inf,
+        ):
             return
 
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from mrf_recon.inference.kernels.field import new_state, set_labels, total
 from mrf_recon.inference.local_search.driver import cool, draw_seed, settle
-from mrf_recon.inference.rounding import assign
 from mrf_recon.inference.run import Run
 
 _ROUNDS = 30
@@ -22,7 +21,7 @@ def polish(run: Run) -> None:
         if run.expired:
             break
         # Every site moves at once, so costs given the last labelling alone would oscillate.
-        labels = assign(average, costs.capacity).astype(np.uint32)
+        labels = costs.assign(average).astype(np.uint32)
         if np.array_equal(labels, state.labels):
             break
         set_labels(graph, state, labels)

@@ -1,25 +1,15 @@
 """Damped loopy belief propagation: annealed sum-product, or max-product."""
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-from scipy.special import softmax
-
 from mrf_recon._utils.settings import require
-from mrf_recon.inference.costs import Costs
-from mrf_recon.inference.kernels.jit import kernel
-from mrf_recon.inference.kernels.products import grouped_products, smallest
-from mrf_recon.inference.kernels.simd import LANES, aligned_zeros
-from mrf_recon.inference.message_passing.messages import beliefs_of, decode
+from mrf_recon.errors import InputError
+from mrf_recon.inference.message_passing.marginals import forest_marginals, loopy_marginals
+from mrf_recon.inference.message_passing.propagation import Propagation
 from mrf_recon.inference.message_passing.trws import Reweighting
-from mrf_recon.inference.rounding import assign, balance
 from mrf_recon.inference.run import Options, Run
 
-_CLIP = 40.0  # a product of two factors of e^−40 is still a normal float32; denormals are slow
-_BLOCK = 1 << 16  # message entries a step works on, so that its arrays stay in the cache
-_PRICE_TEMPERATURE = 0.3
 _TOLERANCE = 1e-5
 
 
@@ -37,75 +27,12 @@ class LbpOptions(Options):
         super().__post_init__()
         require(self, 0, 0.99, "damping")
         require(self, 1e-6, 1e6, "start_temperature", "end_temperature")
-
-
-class Propagation:
-    """All messages, updated together. Label prices stand in for the cardinality factor."""
-
-    def __init__(self, costs: Costs) -> None:
-        self.costs = costs
-        self.messages = aligned_zeros((len(costs.source), costs.width), np.float32)
-        self._next = aligned_zeros(self.messages.shape, np.float32)
-        self.prices = np.zeros(costs.n_labels)
-        self._beliefs = costs.padded(costs.unary)
-        self._blocks = _blocks(costs)
-        self._lanes = np.empty(LANES, np.float32)
-
-    @property
-    def beliefs(self) -> np.ndarray:
-        """(n, L) costs of each label at each site, prices included."""
-        return self._beliefs[:, : self.costs.n_labels] + self.prices
-
-    def step(self, temperature: float, damping: float, exact: bool = False) -> float:
-        """One update of every message; temperature 0 is max-product. Returns the largest change.
-
-        Unless `exact`, sum-product treats costs past 40 temperatures as equal.
-        """
-        costs, change = self.costs, 0.0
-        beliefs = self._beliefs + costs.padded(self.prices[None])
-        for bounds in self._blocks:
-            arcs, groups = slice(bounds[0], bounds[-1]), bounds[:-1]
-            out, panels = self._next[arcs], costs.panels[costs.table[groups]]
-            # Max-product works in units of each arc's weight, sum-product in temperatures.
-            unit = costs.weight[arcs] if not temperature else np.full(len(out), temperature)
-            cavity = np.empty_like(out)
-            _cavities(
-                beliefs,
-                self.messages,
-                costs.source[arcs],
-                costs.reverse[arcs],
-                unit,
-                cavity,
-                self._lanes,
-            )
-            if temperature:
-                panels *= (
-                    (costs.weight[groups] / temperature).astype(np.float32).reshape(-1, 1, 1, 1)
-                )
-                grouped_products(
-                    _boltzmann(cavity), _boltzmann(panels), bounds - bounds[0], out, False
-                )
-                np.negative(np.log(out, out), out)
-                if exact:
-                    _redo_clipped(cavity, panels, bounds - bounds[0], out)
-            else:
-                grouped_products(cavity, panels, bounds - bounds[0], out, True)
-            change = max(change, _damp(out, self.messages[arcs], unit, damping, self._lanes))
-        self.messages, self._next = self._next, self.messages
-        self._beliefs = beliefs_of(costs, costs.unary, self.messages)
-        if costs.capacity is not None:
-            own, before = self._beliefs[:, : costs.n_labels], self.prices
-            self.prices = balance(
-                own, before, costs.capacity, costs.tight, temperature or _PRICE_TEMPERATURE
-            )
-            change = max(change, float(np.abs(self.prices - before)[costs.capacity > 0].max()))
-        return change
-
-    def labellings(self) -> list[np.ndarray]:
-        """The Hungarian rounding of the beliefs, and site-by-site decodings."""
-        costs, order = self.costs, np.arange(self.costs.n_sites)
-        rounded = assign(self.beliefs, costs.capacity)
-        return [rounded, *decode(costs, costs.unary + self.prices, self.messages, order)]
+        usual = LbpOptions.start_temperature, LbpOptions.end_temperature
+        if (
+            self.variant == "max_product"
+            and (self.start_temperature, self.end_temperature) != usual
+        ):
+            raise InputError("max_product has no temperatures; they apply only to sum_product")
 
 
 def temperature_at(options: LbpOptions, share: float) -> float:
@@ -128,7 +55,7 @@ def lbp(run: Run, options: LbpOptions) -> None:
     else:
         _anneal(run, options)
     if options.marginals and not run.expired:
-        run.marginals = _marginals(run, 0.0 if forest else options.damping, forest)
+        run.marginals = forest_marginals(run) if forest else loopy_marginals(run, options.damping)
 
 
 def _anneal(run: Run, options: LbpOptions) -> None:
@@ -140,94 +67,6 @@ def _anneal(run: Run, options: LbpOptions) -> None:
         if count % 4 == 0 and not run.expired:
             for labels in state.labellings():
                 run.offer(labels)
-    for labels in state.labellings():
-        run.offer(labels)
-
-
-def _marginals(run: Run, damping: float, forest: bool) -> np.ndarray | None:
-    """Sum-product at temperature 1 in the MRF's own units, from fresh messages."""
-    costs = Costs(run.mrf, least_penalty=100.0)
-    state = Propagation(costs)
-    for _ in range(costs.n_sites if forest else run.options.max_iter or 60):
-        if run.expired:
-            return None
-        if state.step(1 / costs.scale, damping, exact=True) * costs.scale < _TOLERANCE:
-            break
-    return softmax(np.where(np.isinf(run.mrf.unary), -np.inf, -costs.scale * state.beliefs), axis=1)
-
-
-def _blocks(costs: Costs) -> list[np.ndarray]:
-    """Cut the arcs into cache-sized blocks, each given by the bounds of its equal-table groups."""
-    arcs = len(costs.table)
-    if not arcs:
-        return []
-    differs = (np.diff(costs.table) != 0) | (np.diff(costs.weight) != 0)
-    longest = max(4 * costs.n_labels, _BLOCK // costs.width)
-    bounds = np.union1d(np.flatnonzero(differs) + 1, [*range(0, arcs, longest), arcs])
-    size = (bounds + np.arange(len(bounds)) * costs.n_labels) * costs.width
-    cuts = np.union1d(np.unique(size // _BLOCK, return_index=True)[1], [len(bounds) - 1])
-    return [bounds[cuts[k] : cuts[k + 1] + 1] for k in range(len(cuts) - 1)]
-
-
-def _boltzmann(costs: np.ndarray) -> np.ndarray:
-    weights = np.minimum(costs, np.float32(_CLIP))
-    return np.exp(np.negative(weights, weights), weights)
-
-
-@kernel
-def _cavities(
-    beliefs: np.ndarray,
-    messages: np.ndarray,
-    source: np.ndarray,
-    reverse: np.ndarray,
-    unit: np.ndarray,
-    out: np.ndarray,
-    lanes: np.ndarray,
-) -> None:
-    """Each arc's source belief without the message that came the other way, from a minimum of 0."""
-    for h in range(len(out)):
-        row, belief, back = out[h], beliefs[source[h]], messages[reverse[h]]
-        for a in range(len(row)):
-            row[a] = belief[a] - back[a]
-        low, factor = smallest(row, lanes), np.float32(1 / unit[h])
-        for a in range(len(row)):
-            row[a] = (row[a] - low) * factor
-
-
-@kernel
-def _redo_clipped(
-    cavity: np.ndarray, panels: np.ndarray, bounds: np.ndarray, out: np.ndarray
-) -> None:
-    """Recompute by log-sum-exp the entries that are large enough for clipping to matter."""
-    for g in range(len(panels)):
-        for h in range(bounds[g], bounds[g + 1]):
-            for b in range(out.shape[1]):
-                if out[h, b] > _CLIP - 16:
-                    panel, lane = panels[g, b // LANES], b % LANES
-                    low, total = np.inf, 0.0
-                    for a in range(len(panel)):
-                        low = min(low, cavity[h, a] + panel[a, lane])
-                    for a in range(len(panel)):
-                        excess = cavity[h, a] + panel[a, lane] - low
-                        total += math.exp(-excess) if excess < 20 else 0.0
-                    out[h, b] = low - math.log(total)
-
-
-@kernel
-def _damp(
-    new: np.ndarray, old: np.ndarray, unit: np.ndarray, damping: float, lanes: np.ndarray
-) -> float:
-    """Normalise `new` and blend `old` into it. Returns the largest step, or 1 if it is large."""
-    change = 0.0
-    keep = np.float32(damping)
-    for h in range(len(new)):
-        row, before = new[h], old[h]
-        low, factor = smallest(row, lanes), np.float32(unit[h] * (1 - damping))
-        for b in range(len(row)):
-            row[b] = (row[b] - low) * factor + keep * before[b]
-        if change < 1:  # past that, nobody needs the exact figure
-            for b in range(len(row)):
-                change = max(change, abs(row[b] - before[b]) / (1 + before[b]))
-        if change > 1e-2:
-            change = 1.0
-    return change
+    if run.labels is None or run.status != "time_limit":
+        for labels in state.labellings():
+            run.offer(labels)

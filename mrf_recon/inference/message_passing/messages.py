@@ -5,7 +5,6 @@ import numpy as np
 from mrf_recon.inference.costs import Costs
 from mrf_recon.inference.kernels.jit import helper, kernel
 from mrf_recon.inference.kernels.simd import LANES
-from mrf_recon.inference.rounding import assign
 
 
 @helper
@@ -48,7 +47,7 @@ def decode(
     )  # fmt: skip
     if costs.capacity is None:
         return [labels]
-    return [labels, assign(conditional[:, : costs.n_labels], costs.capacity)]
+    return [labels, costs.assign(conditional[:, : costs.n_labels])]
 
 
 @kernel

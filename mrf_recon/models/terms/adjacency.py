@@ -8,6 +8,7 @@ from scipy import sparse
 
 from mrf_recon._utils.validation import expect
 from mrf_recon.features.geometry import Geometry, half_offsets, radius_of
+from mrf_recon.features.vocabulary import Carry
 
 ALL = slice(None)
 
@@ -30,6 +31,9 @@ class FactoredAdjacency:
     def pairwise(self, words: np.ndarray, which: list[int] | slice = ALL) -> np.ndarray:
         vectors = self.embedding[words].astype(np.float32)
         return -vectors @ self._couplings[which] @ vectors.T
+
+    def carry(self, mapping: Carry) -> "FactoredAdjacency":
+        return FactoredAdjacency(mapping(self.embedding), self.couplings)
 
     def check(self, n_words: int, geometry: Geometry) -> None:
         _, rank = expect("embedding", self.embedding, n_words, None)

@@ -1,5 +1,6 @@
 """A location prior conditioned on the whole histogram: a small network over the set of words."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.special import expit, log_softmax
 from mrf_recon._utils.validation import expect
 from mrf_recon.features.bag import Bag
 from mrf_recon.features.geometry import Geometry
+from mrf_recon.features.vocabulary import Carry
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,9 @@ class Placer:
             summary = np.average(value * expit(gate), axis=0, weights=counts)
             x = x + _affine(np.maximum(_affine(np.hstack([x, summary * query]), up), 0), down)
         return -log_softmax(_affine(x, self.head), axis=1).T
+
+    def carry(self, mapping: Carry) -> "Placer":
+        return dataclasses.replace(self, embedding=mapping(self.embedding))
 
     def check(self, n_words: int, geometry: Geometry) -> None:
         """Raise an `InputError` unless the arrays suit this vocabulary and grid."""

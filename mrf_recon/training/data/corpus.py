@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from mrf_recon._utils.files import atomic_write
+from mrf_recon._utils.outputs import atomic_write
 from mrf_recon._utils.parallel import Workers
 from mrf_recon.errors import InputError
 from mrf_recon.features.descriptors import Descriptor

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,20 +9,11 @@ import numpy as np
 from mrf_recon._utils.parallel import Workers
 from mrf_recon.errors import InputError
 from mrf_recon.features.geometry import Geometry
-from mrf_recon.features.images import resize
-from mrf_recon.formats.arrays import read_arrays
+from mrf_recon.formats.arrays import read_tree
 from mrf_recon.training.data.corpus import map_images
-from mrf_recon.training.data.views import Source
+from mrf_recon.training.data.views import Resizer
 
 log = logging.getLogger("mrf_recon")
-
-
-@dataclass(frozen=True)
-class _Resizer:
-    geometry: Geometry
-
-    def __call__(self, source: Source) -> tuple[int, np.ndarray]:
-        return source.index, resize(source.grey(), self.geometry.height, self.geometry.width)
 
 
 class ReadyGrids:
@@ -64,13 +54,13 @@ class ReadyGrids:
     def encoded(self, workers: Workers, quiet: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each image's grid and pixels, as its only view."""
         for index, pixels in map_images(
-            _Resizer(self.geometry), self.images, workers, "reading", quiet
+            Resizer(self.geometry), self.images, workers, "reading", quiet
         ):
             yield self._read(self.files[index])[None], pixels[None]
 
     def _read(self, file: Path) -> np.ndarray:
-        grid = read_arrays(file).get("")
-        if grid is None:
+        grid = read_tree(file)
+        if not isinstance(grid, np.ndarray):
             raise InputError(f"{file} holds no array of numbers")
         if grid.shape not in (self.geometry.shape, (self.geometry.sites,)):
             raise InputError(

@@ -25,7 +25,7 @@ class Source:
     """An image file's bytes, so that cluster workers need no shared disk."""
 
     index: int
-    path: Path
+    name: str  # a Path could not be unpickled on another system
     data: bytes | UnusableFile
 
     def grey(self) -> np.ndarray:
@@ -33,9 +33,19 @@ class Source:
         if isinstance(self.data, UnusableFile):
             raise self.data
         try:
-            return decode_grey(io.BytesIO(self.data), str(self.path))
+            return decode_grey(io.BytesIO(self.data), self.name)
         except InputError as error:
             raise UnusableFile(str(error)) from error
+
+
+@dataclass(frozen=True)
+class Resizer:
+    """One image → its place among the files, and its pixels at the geometry's size."""
+
+    geometry: Geometry
+
+    def __call__(self, source: Source) -> tuple[int, np.ndarray]:
+        return source.index, resize(source.grey(), self.geometry.height, self.geometry.width)
 
 
 def read_sources(paths: list[Path]) -> Iterator[list[Source]]:
@@ -46,10 +56,10 @@ def read_sources(paths: list[Path]) -> Iterator[list[Source]]:
         try:
             limits.check_file(path)
             data = path.read_bytes()
-            group.append(Source(index, path, data))
+            group.append(Source(index, str(path), data))
             size += len(data)
         except (OSError, InputError) as error:
-            group.append(Source(index, path, UnusableFile(str(error))))
+            group.append(Source(index, str(path), UnusableFile(str(error))))
         if len(group) == _FILES_A_JOB or size > _BYTES_A_JOB or index == len(paths) - 1:
             yield group
             group, size = [], 0

@@ -1,17 +1,17 @@
 """Check that someone else's vocabulary belongs to the descriptors that the recipe computes."""
 
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 
 from mrf_recon.errors import InputError
-from mrf_recon.features.descriptors import FROM_OPENCV, VLFEAT_ORDER
+from mrf_recon.features.conventions import NAMED, fitting_order, is_packed_bits
+from mrf_recon.features.descriptors import SIFT, Descriptor
+from mrf_recon.features.sift import Gradients
 from mrf_recon.features.vocabulary import nearest_words
 
 log = logging.getLogger("mrf_recon")
-
-# kornia stores orientation first, with y down: entry k is OpenCV's index for its bin k.
-_KORNIA_ORDER = VLFEAT_ORDER.reshape(16, 8).T.ravel()
 
 
 def misfit(sample: np.ndarray, vocabulary: np.ndarray) -> float:
@@ -25,6 +25,12 @@ def fit_vocabulary(
 ) -> tuple[np.ndarray, float]:
     """The (K, D) vocabulary from a (K, D) or (D, K) one, with its `misfit`; or the likely fault."""
     size = sample.shape[1]
+    if any(is_packed_bits(rows) for rows in (stored, stored.T)):
+        raise InputError(
+            "the vocabulary holds packed bits, as ORB's do, whose distance is not Euclidean: for "
+            "detected keypoints use 'train --features' with no vocabulary; on a grid, apply "
+            "numpy.unpackbits to the vocabulary and in your extractor"
+        )
     options = [v for v in (stored, stored.T) if v.shape[1] == size]
     if not options:
         raise InputError(
@@ -44,6 +50,40 @@ def fit_vocabulary(
         100 * error,
     )
     return vocabulary, error
+
+
+def check_window(
+    vocabulary: np.ndarray, greys: Sequence[np.ndarray], descriptor: Descriptor
+) -> None:
+    """Refuse a SIFT vocabulary that was plainly made with another window.
+
+    A k-means centroid is the mean of its descriptors, and drifts from it at any other window.
+    Small windows drift less in any case, so they need the wider margin.
+    """
+    convention, geometry = SIFT[descriptor.convention], descriptor.geometry
+    planes = [Gradients(grey, convention.library) for grey in greys]
+    ys, xs = geometry.centres(0), geometry.centres(1)
+
+    def drift(window: float) -> float:
+        sample = np.concatenate([p.describe(ys, xs, window).reshape(-1, 128) for p in planes])
+        sample = convention.stored(sample)
+        words = nearest_words(sample, vocabulary, exact=False)
+        errors, sums = sample - vocabulary[words], np.zeros(vocabulary.shape)
+        np.add.at(sums, words, errors)
+        squares = np.square(errors).sum(axis=1)
+        shared = np.square(sums).sum(axis=1) - np.bincount(words, squares, len(sums))
+        others = np.maximum(np.bincount(words, minlength=len(sums)) - 1, 1)
+        return float((shared / others).sum() / (squares.sum() + 1e-9))
+
+    own = drift(geometry.window)
+    margins = {0.5: 0.65, 1.5: 0.9, 2: 0.9, 3: 0.9}
+    gain, factor = min((drift(f * geometry.window) / margin, f) for f, margin in margins.items())
+    if 0 < gain < own:
+        raise InputError(
+            f"the vocabulary fits windows of about {factor * geometry.window:g} px better than the "
+            f"recipe's {geometry.window}, so it seems to be for another keypoint size: state "
+            "geometry.window (6 × OpenCV's size) in the recipe, or use 'adapt' with an example"
+        )
 
 
 def _length(rows: np.ndarray) -> float:
@@ -67,27 +107,23 @@ def _scale_fault(sample: np.ndarray, vocabulary: np.ndarray, convention: str) ->
 def _order_fault(
     sample: np.ndarray, vocabulary: np.ndarray, convention: str, error: float
 ) -> str | None:
-    rivals: dict[str, np.ndarray] = {}
-    if convention in FROM_OPENCV:
-        mirrored = sample[:, VLFEAT_ORDER]
-        advice = {
-            "opencv": 'VLFeat\'s order (y down): set descriptor = "vlfeat"',
-            "vlfeat": 'OpenCV\'s order (y up): set descriptor = "opencv"',
-            "rootsift": "VLFeat's order (y down): reorder it, or train with your own extractor",
-        }
-        rivals[f"its bins seem to be in {advice[convention]}"] = mirrored
-        upright = mirrored if convention == "vlfeat" else sample
-        rivals["its bins seem to be in kornia's order: train with your own extractor"] = upright[
-            :, _KORNIA_ORDER
-        ]
+    if convention in SIFT:
+        ours = SIFT[convention]
+        orders = fitting_order(vocabulary, sample[:2500, np.argsort(ours.order.index)])
+        if ours.order not in orders:
+            names = [name for name in ("opencv", "vlfeat") if NAMED[name].order in orders]
+            if names and not ours.root:
+                return f'its values are in {names[0]}\'s order: set descriptor = "{names[0]}"'
+            return (
+                "its values are in another order, such as cells by column, or Lazebnik's or "
+                "kornia's: give 'adapt' or 'train --features' photos with their stored vectors"
+            )
     if convention == "rootsift":
         plain = sample**2 / np.maximum(np.linalg.norm(sample**2, axis=1, keepdims=True), 1e-12)
-        rivals[
-            'it seems to be unit-length SIFT: multiply it by 512 and set descriptor = "opencv"'
-        ] = plain
-    errors = {cause: misfit(other, vocabulary) for cause, other in rivals.items()}
-    if errors and min(errors.values()) < 0.97 * error:
-        return min(errors, key=errors.__getitem__)
+        if misfit(plain, vocabulary) < 0.97 * error:
+            return (
+                'it seems to be unit-length SIFT: multiply it by 512 and set descriptor = "opencv"'
+            )
     shuffled = sample[:, np.random.default_rng(0).permutation(sample.shape[1])]
     if error > 0.92 * misfit(shuffled, vocabulary):
         return "it fits no better than with shuffled bins, so their order or the descriptor differs"

@@ -1,0 +1,1 @@
+"""Models for other people's dense SIFT pipelines, made from the bundled one."""

@@ -1,0 +1,113 @@
+"""What example vectors say by themselves, and how well a pipeline reproduces them."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mrf_recon.errors import InputError
+from mrf_recon.features.coding import Cells, Coding, Form
+from mrf_recon.features.dense import DenseFeatures
+from mrf_recon.features.pyramid import STORAGES, Pyramid, levels_with
+
+
+class Example(NamedTuple):
+    """A photo in grey, and its stored vector."""
+
+    name: str
+    grey: np.ndarray
+    vector: np.ndarray
+
+
+def possible_codings(examples: Sequence[Example], n_words: int, form: Form) -> list[Coding]:
+    """The layouts that the vectors allow, with the weighting if their values show it."""
+    length = len(examples[0].vector)
+    if length % n_words or any(len(example.vector) != length for example in examples):
+        lengths = " and ".join(map(str, sorted({len(example.vector) for example in examples})))
+        raise InputError(
+            f"the example vectors have length {lengths}, which is not one multiple of the "
+            f"vocabulary's {n_words} words; for other encodings use 'train --features' alone"
+        )
+    fault = InputError(f"no usual pyramid has {length // n_words} cells; state its levels")
+    for levels in [form["pyramid"]] if form.get("pyramid") else levels_with(length // n_words):
+        try:
+            stated = Coding().amended(form | {"pyramid": levels}, n_words)
+            vectors = [stated.vector(example.vector, n_words) for example in examples]
+            values = [np.abs(stated.unscaled(vector)[0]) for vector in vectors]
+            pyramid = stated.pyramid.settled(max(values, key=np.count_nonzero))
+            break
+        except InputError as error:
+            fault = error
+    else:
+        raise fault
+    orders = (
+        [pyramid.by_column] if stated.order_known or min(pyramid.finest) == 1 else [False, True]
+    )
+    storages = (
+        STORAGES[:2]
+        if len(pyramid.levels) == 1 < pyramid.cells and not form.get("storage")
+        else [pyramid.storage]
+    )
+    codings = [
+        dataclasses.replace(
+            stated, pyramid=Pyramid(pyramid.levels, storage, by_column), order_known=True
+        )
+        for storage in storages
+        for by_column in orders
+    ]
+    return [_with_weighting(coding, vectors) for coding in codings]
+
+
+def cells_of_vector(coding: Coding, vector: np.ndarray) -> Cells:
+    """The finest cells, under a coding whose order is known."""
+    return next(coding.readings(vector))
+
+
+def shares(values: np.ndarray) -> np.ndarray:
+    """Each cell's values as shares of its sum."""
+    return values / np.maximum(values.sum(axis=-1, keepdims=True), 1e-30)
+
+
+def overlap(stored: np.ndarray, computed: np.ndarray) -> float:
+    """The share of their words that two sets of cells have in common."""
+    used = stored.any(axis=1)
+    return float(np.minimum(shares(stored), shares(computed))[used].sum(axis=1).mean())
+
+
+def agreement(features: DenseFeatures, example: Example, negative: bool = False) -> float:
+    """The `overlap` of the stored vector and the one that these features give the photo."""
+    computed = features.encode(255 - example.grey if negative else example.grey)
+    return overlap(
+        *(cells_of_vector(features.coding, v).values for v in (example.vector, computed))
+    )
+
+
+def estimated_idf(features: DenseFeatures, examples: Sequence[Example]) -> np.ndarray:
+    """Each word's weight, as the ratio of stored to computed values. Unseen words are rare ones."""
+    stored, computed = (
+        np.concatenate([cells_of_vector(features.coding, vector).values for vector in vectors])
+        for vectors in ([e.vector for e in examples], [features.encode(e.grey) for e in examples])
+    )
+    both = (stored > 0) & (computed > 0)
+    logs = np.log(np.where(both, stored, 1) / np.where(both, computed, 1))
+    word = np.zeros(logs.shape[1])
+    for _ in range(20):  # a cell's own factor and a word's weight, in turn
+        cell = ((logs - word) * both).sum(axis=1) / np.maximum(both.sum(axis=1), 1)
+        word = ((logs - cell[:, None]) * both).sum(axis=0) / np.maximum(both.sum(axis=0), 1)
+    seen = both.any(axis=0)
+    return np.exp(np.where(seen, word, np.quantile(word[seen], 0.75) if seen.any() else 0))
+
+
+def _with_weighting(coding: Coding, vectors: list[np.ndarray]) -> Coding:
+    if coding.weighting is not None:
+        return coding
+    cells = [cells_of_vector(coding, vector) for vector in vectors]
+    counts = [one.counts() for one in cells]
+    if all(found is not None and found.max() == 1 for found in counts):
+        return dataclasses.replace(coding, weighting="binary")
+    if any(found is None for found in counts) and all(
+        one.squared().counts() is not None for one in cells
+    ):
+        return dataclasses.replace(coding, weighting="sqrt")
+    return coding

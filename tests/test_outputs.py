@@ -1,0 +1,189 @@
+"""Nothing is lost, on this machine or on others."""
+
+import os
+import shutil
+import stat
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from helpers import random_mrf
+
+import mrf_recon
+from mrf_recon._utils.outputs import atomic_write, remove_partial_files, write_text
+
+TINY = Path(__file__).with_name("version1") / "factored.npz"
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def python(script, **environment):
+    return subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, env=os.environ | environment
+    )
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "report -o photos/a.png photos/b.png",
+        "report photos --model m.npz -o m.npz",
+        "report photos -o h.npy",
+        "report photos --config c.toml -o c.toml",
+        "train photos -o r.toml --recipe r.toml",
+        "train photos -o photos/a.png",
+        "train photos -o h.npy",
+        "train photos -o h.npz --features h.npz",
+        "adapt h.npy --window 48 --step 8 -o h.npz",
+        "encode photos -o notes.txt",
+        "encode photos -o h.npy --weighting tfidf --idf h.npy",
+        "evaluate photos --limit 1 -o photos/b",
+        "evaluate photos -o mine",
+        "evaluate photos -o notes",
+        "reconstruct h.npy -o link.png",
+        "solve a.uai -o b.uai",
+        "solve a.uai -o hard.txt",
+        "demo -o link.png",
+    ],
+)
+def test_no_command_replaces_an_input_or_a_file_of_another_kind(arguments, command, photos, hist):
+    Path("photos").mkdir()
+    for name in ("photos/a.png", "photos/b.png", "mine.png"):
+        shutil.copyfile(photos["horse"], name)
+    shutil.copyfile(TINY, "m.npz")
+    np.save("h.npy", hist)
+    np.savez("h.npz", a=hist)
+    for name, text in {
+        "r.toml": "seed = 1",
+        "c.toml": "max_iter = 1",
+        "notes.txt": "Mine",
+        "notes.json": "{}",
+    }.items():
+        Path(name).write_text(text)
+    for name in ("a.uai", "b.uai"):
+        mrf_recon.write_uai(random_mrf(0), name)
+    Path("link.png").symlink_to("h.npy")
+    Path("hard.txt").hardlink_to("a.uai")
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    code, _, err = command(*arguments.split())
+    assert code == 2
+    assert "give the output another name" in err
+    assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["encode a.png -o h.csv", "encode a.png -o h.json", "report a.png -o r", "evaluate . -o ../s"],
+)
+def test_a_command_replaces_its_own_output(arguments, command, photos, monkeypatch):
+    Path("in").mkdir()
+    monkeypatch.chdir("in")
+    shutil.copyfile(photos["horse"], "a.png")
+    quick = ["--config", "hill_climb"] * ("encode" not in arguments)
+    assert [command(*arguments.split(), "--model", TINY, *quick)[0] for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o755])
+def test_a_replaced_file_keeps_its_mode(mode):
+    Path("a").touch()
+    Path("a").chmod(mode)
+    with atomic_write("a") as stream:
+        stream.write(b"new")
+        assert all(not path.stat().st_mode & 0o077 for path in Path().glob(".*.partial"))
+    assert (Path("a").read_bytes(), stat.S_IMODE(Path("a").stat().st_mode)) == (b"new", mode)
+
+
+def test_a_pipe_is_written_to_and_stays(command, photos, hist):
+    os.mkfifo("pipe.npy")
+    reader = threading.Thread(
+        target=lambda: Path("copy.npy").write_bytes(Path("pipe.npy").read_bytes()), daemon=True
+    )
+    reader.start()
+    assert command("encode", photos["camera"], "-o", "pipe.npy")[0] == 0
+    reader.join(30)
+    assert Path("pipe.npy").is_fifo()
+    np.testing.assert_array_equal(np.load("copy.npy"), hist)
+
+
+def test_a_redirected_descriptor_keeps_what_its_file_held():
+    with Path("log").open("a") as log:
+        print("before", file=log, flush=True)
+        write_text(f"/dev/fd/{log.fileno()}", "after")
+    assert Path("log").read_text() == "before\nafter"
+
+
+def test_only_abandoned_partial_files_are_removed():
+    (abandoned := Path(f".{'a' * 32}.partial")).touch()
+    with atomic_write("stage") as stream:
+        stream.write(b"mine")
+        remove_partial_files(Path())
+    assert (abandoned.exists(), Path("stage").read_bytes()) == (False, b"mine")
+
+
+def test_workers_end_with_a_killed_parent():
+    script = """
+import time
+from mrf_recon._utils.parallel import Workers
+for _ in Workers(2).map(lambda _, seconds: time.sleep(seconds), None, [0] * 9 + [600] * 2, True):
+    print(flush=True)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        workers = psutil.Process(parent.pid).children(recursive=True)
+        parent.kill()
+
+    def alive():
+        return [w for w in workers if w.is_running() and w.status() != psutil.STATUS_ZOMBIE]
+
+    for _ in range(600):
+        time.sleep(0.1 * bool(alive()))
+    assert len(workers) >= 2
+    assert not alive()
+
+
+def test_a_name_outside_the_consoles_code_page_is_printed(photos):
+    Path("in").mkdir()
+    shutil.copyfile(photos["horse"], "in/写真.png")
+    done = python(
+        "from mrf_recon.cli import main; exit(main('encode in -o h.npy'.split()))",
+        PYTHONIOENCODING="cp1252",
+    )
+    assert (done.returncode, r"\u5199" in done.stdout) == (0, True)
+
+
+KERNEL = """
+import numpy as np
+from mrf_recon.inference.kernels.transport import new_plan, place_greedily
+place_greedily(plan := new_plan(np.eye(2), np.ones(2)), np.arange(2))
+print(plan.labels, len(place_greedily.stats.cache_hits))
+"""
+
+
+def test_compiled_code_is_renewed_by_any_change_and_needs_no_cache():
+    root = Path(mrf_recon.__file__).parent
+    shutil.copytree(root, "mrf_recon", ignore=shutil.ignore_patterns("__pycache__", "*.npz"))
+    assert [python(KERNEL).stdout for _ in range(2)] == ["[1 0] 0\n", "[1 0] 1\n"]
+    with Path("mrf_recon/inference/kernels/simd.py").open("a") as other:
+        other.write("# changed\n")
+    assert python(KERNEL).stdout == "[1 0] 0\n"
+    # A file stands wherever a cache folder would go, which stops even root.
+    for folder in [path.parent for path in Path("mrf_recon").rglob("__init__.py")]:
+        shutil.rmtree(folder / "__pycache__", ignore_errors=True)
+        (folder / "__pycache__").touch()
+    nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), "/dev/null/none")
+    assert python(KERNEL, **nowhere).stdout == "[1 0] 0\n"
+
+
+def test_a_numba_without_our_option_fails_clearly():
+    done = python(
+        "from numba.core.cpu import CPUTargetOptions as o; del o.__base__._nrt; import mrf_recon"
+    )
+    assert "lacks the '_nrt' option" in done.stderr

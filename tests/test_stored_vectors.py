@@ -1,0 +1,170 @@
+"""Learning from, and scoring, pairs of photo and stored vector."""
+
+import json
+
+import cv2
+import numpy as np
+import pytest
+import stock
+from scipy import io
+from sklearn.cluster import KMeans
+
+import mrf_recon
+from mrf_recon import InputError
+from mrf_recon.evaluation.metrics import xcorr
+from mrf_recon.formats.pairs import match_names, read_pairs
+
+SMALL = {"direct": {"width": 32, "epochs": 100, "batch": 32, "searches": 4}}
+MIXING = np.random.default_rng(0).normal(size=(36, 80))
+
+
+def signed(grey):
+    """A pipeline of which the package can know nothing."""
+    small = cv2.resize(grey, (6, 6), interpolation=cv2.INTER_AREA).ravel() / 255
+    return (small - small.mean()) @ MIXING
+
+
+@pytest.fixture(scope="module")
+def crops(tmp_path_factory, photos):
+    folder, rng, greys = tmp_path_factory.mktemp("crops"), np.random.default_rng(0), {}
+    for name, path in photos.items():
+        (folder / name).mkdir()
+        grey = stock.grey_of(path, 240)
+        for k in range(14):
+            top, left = rng.integers(np.array(grey.shape) - (72, 96))
+            greys[f"{name}/{k}.png"] = grey[top : top + 72, left : left + 96]
+            cv2.imwrite(str(folder / name / f"{k}.png"), greys[f"{name}/{k}.png"])
+    return folder, greys
+
+
+def test_any_vector_can_be_learned(crops, tmp_path, command, photos):
+    folder, greys = crops
+    vectors = {name: signed(grey) for name, grey in greys.items()}
+    np.savez(tmp_path / "v.npz", **vectors | {"gone.png": np.ones(80)})
+    code, out, err = command(
+        "train",
+        folder,
+        "--features",
+        tmp_path / "v.npz",
+        "-o",
+        tmp_path / "m.npz",
+        "--recipe",
+        "quick",
+        "--jobs",
+        1,
+    )
+    assert code == 0
+    assert "the vector gone.png matches no photo" in err
+    model = mrf_recon.load_model(tmp_path / "m.npz")
+    scores = model.info["held out"]
+    assert all(name in out for name in ("mean image", "nearest photo", "direct estimate"))
+    assert scores["direct estimate"] > max(0.6, scores["nearest photo"], scores["mean image"])
+
+    unseen = [stock.grey_of(path, 300)[40:130, 60:180][:, ::-1] for path in photos.values()]
+    results = [mrf_recon.reconstruct(signed(grey), model) for grey in unseen]
+    found = np.mean(
+        [xcorr(r.image, cv2.resize(g, (128, 96))) for r, g in zip(results, unseen, strict=True)]
+    )
+    assert np.mean([result.confidence for result in results]) == pytest.approx(found, abs=0.15)
+    assert found > 0.6
+    assert results[0].words is None
+    with pytest.warns(mrf_recon.VocabularyWarning):
+        assert mrf_recon.reconstruct(signed(unseen[0])[::-1], model).confidence == 0
+    for options, message in [
+        ({"config": "fast"}, "no solver"),
+        ({"weighting": "sqrt"}, "can't apply"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            mrf_recon.reconstruct(signed(unseen[0]), model, **options)
+
+    shared = "--model", tmp_path / "m.npz", "-o"
+    assert (
+        command(
+            "evaluate",
+            folder,
+            "--features",
+            tmp_path / "v.npz",
+            "--limit",
+            9,
+            *shared,
+            tmp_path / "s",
+        )[0]
+        == 1
+    )
+    assert json.loads((tmp_path / "s.json").read_text())["mean"]["XCORR"] > 0.6
+    np.save(tmp_path / "two.npy", list(map(signed, unseen[:2])))
+    assert (
+        command("reconstruct", tmp_path / "two.npy", "--jobs", 1, *shared, tmp_path / "out")[
+            1
+        ].count("confidence")
+        == 2
+    )
+    assert command("report", tmp_path / "two.npy", *shared, tmp_path / "r.html")[0] == 0
+
+
+def test_a_dense_vocabulary_adds_the_lattice(crops, tmp_path):
+    folder, greys = crops
+    found = {name: stock.opencv(grey, (4,), 6) for name, grey in greys.items()}
+    kmeans = KMeans(80, random_state=0).fit(np.concatenate([d[::9] for _, d in found.values()]))
+    vectors = {name: stock.pyramid(one, kmeans.cluster_centers_) for name, one in found.items()}
+    mrf_recon.train(
+        folder,
+        tmp_path / "m.npz",
+        SMALL,
+        features=vectors,
+        vocabulary=kmeans,
+        n_jobs=1,
+        progress=False,
+    )
+    model = mrf_recon.load_model(tmp_path / "m.npz")
+    assert (model.features.sampling.windows, model.features.sampling.step) == ((24,), 6)
+    assert model.info["held out"]["blend"] > model.info["held out"]["direct estimate"]
+    result = mrf_recon.reconstruct(vectors["horse/0.png"] / 3, model, "hill_climb")
+    np.testing.assert_allclose(result.image.shape, (72, 96), atol=6)
+
+
+def test_vectors_pair_by_name_or_in_the_order_that_encode_writes(corpus, tmp_path, command, caplog):
+    command("encode", corpus, "-o", tmp_path / "h.csv")
+    pairs, left_over = read_pairs(corpus, tmp_path / "h.csv")
+    assert (len(pairs), left_over) == (40, 0)
+    np.testing.assert_array_equal(pairs[17].values.toarray()[0], mrf_recon.encode(pairs[17].path))
+    matrix = np.loadtxt(tmp_path / "h.csv", delimiter=",")
+    with pytest.raises(InputError, match="39 unnamed vectors for 40"):
+        read_pairs(corpus, matrix[1:])
+    names = [f"D:\\set\\{pair.name}".replace("/", "\\").upper() for pair in pairs]
+    io.savemat(tmp_path / "h.mat", {"X": matrix[:0:-1], "files": names[:0:-1]})
+    again, left_over = read_pairs(corpus, tmp_path / "h.mat")
+    assert left_over == 1
+    assert f"the photo {pairs[0].name} has no vector" in caplog.text
+    np.testing.assert_array_equal([pair.values.toarray()[0] for pair in again], matrix[1:])
+
+
+def test_a_name_matches_one_photo_or_none():
+    photos = ["a/1.jpg", "b/1.jpg", "b/2.jpg", "b/2.png", "3.jpg", "b/3.jpg", "c/4.JPG"]
+    names = ["x/a/1.jpg", "1.jpg", "b/2.png", "b/2", "b/3", "./3.jpg", "4.jpg", "z/4.jpg"]
+    assert match_names(names, photos) == [
+        "a/1.jpg",
+        None,
+        "b/2.png",
+        None,
+        "b/3.jpg",
+        "3.jpg",
+        "c/4.JPG",
+        None,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"stages": "s"}, "stages can't apply"),
+        ({"recipe": {"radius": 2}}, "radius can't apply"),
+        ({"pyramid": (1, 2)}, "pyramid can't apply"),
+        ({"features": None, "key": "X"}, "key can't apply"),
+        ({"features": {"camera/0.png": [1, 2]}}, "1 usable pairs"),
+        ({"vocabulary": np.eye(32)}, "128 values"),
+    ],
+)
+def test_what_cannot_apply_is_an_error(options, message, corpus):
+    with pytest.raises(InputError, match=message):
+        mrf_recon.train(corpus, **{"features": np.eye(40), "n_jobs": 1} | options)
