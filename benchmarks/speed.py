@@ -49,7 +49,7 @@ def trws(model, problems):
     messages = np.zeros((len(costs.source), costs.n_labels), np.float32)
     arguments = (
         costs.unary.astype(np.float32), tables.reshape(-1, *tables.shape[2:]), messages,
-        *costs.arcs_into, costs.source, costs.reverse, costs.table,
+        *costs.arcs[:5],
     )  # fmt: skip
     orders, state = (
         (np.arange(costs.n_sites)[::-1].copy(), np.arange(costs.n_sites)),

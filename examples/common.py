@@ -14,7 +14,7 @@ from mrf_recon.evaluation.samples import named_images
 from mrf_recon.evaluation.scoring import format_table, load_cases, mean_scores, score_case
 from mrf_recon.models.terms.adjacency import CountAdjacency
 from mrf_recon.training.counting import count_pairs
-from mrf_recon.training.recipe import read_recipe
+from mrf_recon.training.recipe_files import read_recipe
 
 matplotlib.use("Agg")
 matplotlib.rcParams.update(

@@ -6,7 +6,7 @@
 """
 
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mrf_recon.api import VocabularyWarning, encode, reconstruct
 from mrf_recon.applications.agreement import agreement
@@ -19,19 +19,21 @@ from mrf_recon.features.bag import Bag
 from mrf_recon.formats.histograms.read import read_histograms
 from mrf_recon.formats.problems.read import read_mrf
 from mrf_recon.formats.problems.uai import write_uai
-from mrf_recon.inference.mrf import MRF, ScaledTables
+from mrf_recon.inference.arrays import ScaledTables
+from mrf_recon.inference.mrf import MRF
 from mrf_recon.inference.registry import register_solver
 from mrf_recon.inference.run import Options, Run
 from mrf_recon.inference.solution import Interrupted, Solution
 from mrf_recon.inference.solve import solve
 from mrf_recon.models.adaptation.adapt import adapt
-from mrf_recon.models.model import Model, load_model
+from mrf_recon.models.loading import load_model
+from mrf_recon.models.model import Model
 from mrf_recon.models.parts import register_part
 from mrf_recon.models.problem import Problem
 from mrf_recon.result import Reconstruction, Trust
 
 if TYPE_CHECKING:
-    from mrf_recon.training.pipeline import train
+    from mrf_recon.training.train import train
 
 __version__ = version("mrf_recon")
 __all__ = [
@@ -69,10 +71,10 @@ __all__ = [
 ]  # fmt: skip
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     # Training pulls in scikit-learn, which would double the time that importing takes.
     if name == "train":
-        from mrf_recon.training.pipeline import train
+        from mrf_recon.training.train import train
 
         return train
     raise AttributeError(f"module 'mrf_recon' has no attribute {name!r}")

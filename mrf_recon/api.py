@@ -18,7 +18,8 @@ from mrf_recon.inference.registry import ConfigLike, read_config
 from mrf_recon.inference.solution import Interrupted
 from mrf_recon.models.ceiling import relative_ceiling
 from mrf_recon.models.cohesion import MISMATCH, plausibility
-from mrf_recon.models.model import Model, ModelLike, as_model, bundled_finish
+from mrf_recon.models.loading import ModelLike, as_model, bundled_finish
+from mrf_recon.models.model import Model
 from mrf_recon.models.sketch import Search, drawn, framed, search, sketch
 from mrf_recon.rendering.blend import resized
 from mrf_recon.result import Reconstruction, Trust

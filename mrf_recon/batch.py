@@ -26,7 +26,8 @@ from mrf_recon.formats.batch_folder import Key, Record
 from mrf_recon.formats.histograms.entries import Entry, compact_row, entries_of
 from mrf_recon.inference.registry import SOLVERS, ConfigLike, Solver, read_config
 from mrf_recon.models import version1
-from mrf_recon.models.model import Model, ModelLike, as_model
+from mrf_recon.models.loading import ModelLike, as_model
+from mrf_recon.models.model import Model
 from mrf_recon.models.sketch import search_of
 from mrf_recon.result import Reconstruction, Trust
 

@@ -14,7 +14,7 @@ from mrf_recon import InputError
 from mrf_recon.evaluation import metrics
 from mrf_recon.evaluation.scoring import load_cases, mean_scores, score_case
 from mrf_recon.models import store
-from mrf_recon.models.model import BUNDLED
+from mrf_recon.models.loading import BUNDLED
 
 
 def test_the_bundled_model_recovers_the_sample_photos(model, photos):

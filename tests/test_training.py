@@ -26,7 +26,8 @@ from mrf_recon.training.data.vocabulary_check import fit_vocabulary
 from mrf_recon.training.networks import decoder, factored, placer
 from mrf_recon.training.networks.descent import DiagonalLoss, descend
 from mrf_recon.training.networks.muon import Muon
-from mrf_recon.training.recipe import Schedule, read_recipe
+from mrf_recon.training.recipe import Schedule
+from mrf_recon.training.recipe_files import read_recipe
 
 VLFEAT_ORDER = np.arange(128).reshape(16, 8)[:, -np.arange(8) % 8].ravel()
 PLAIN = {"potentials": "counts", "placer": {"max_steps": 0}, "decoder": {"max_steps": 0}}

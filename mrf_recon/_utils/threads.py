@@ -2,12 +2,11 @@
 
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
+def one_blas_thread() -> AbstractContextManager[object]:
     """Our matrices are small: more BLAS threads would only spin, and could change the rounding."""
     return _controller().limit(limits=1, user_api="blas")
 

@@ -10,7 +10,8 @@ from mrf_recon.errors import InputError
 from mrf_recon.inference.mrf import MRF
 from mrf_recon.inference.registry import ConfigLike, read_config
 from mrf_recon.inference.solve import solve
-from mrf_recon.models.model import Model, ModelLike, as_model
+from mrf_recon.models.loading import ModelLike, as_model
+from mrf_recon.models.model import Model
 
 # Our nearest solver to each of pystruct's methods.
 _METHODS: dict[str, dict[str, Any]] = {
@@ -96,22 +97,22 @@ class ReconstructionCRF:
             raise InputError(f"w must have shape ({len(self.terms)},), not {weights.shape}")
         return self.model.with_weights(**dict(zip(self.terms, weights, strict=True)))
 
-    def initialize(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
+    def initialize(self, X: Sequence[ArrayLike], Y: Sequence[ArrayLike]) -> None:
         """Check that each grid holds its histogram's words."""
         for x, y in zip(X, Y, strict=True):
             self._labels(x, y)
 
-    def joint_feature(self, x: Any, y: ArrayLike) -> np.ndarray:
+    def joint_feature(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
         """Minus each term's energy per site, so that `w @ joint_feature` is highest at the MAP."""
         labels = self._labels(x, y)
         return -np.array([part.problem(x).energy(labels) for part in self._parts]) / labels.size
 
-    def inference(self, x: Any, w: ArrayLike, relaxed: bool | None = None) -> np.ndarray:
+    def inference(self, x: ArrayLike, w: ArrayLike, relaxed: bool | None = None) -> np.ndarray:
         """The best grid found for x."""
         return self._solve(x, w, None)
 
     def loss_augmented_inference(
-        self, x: Any, y: ArrayLike, w: ArrayLike, relaxed: bool | None = None
+        self, x: ArrayLike, y: ArrayLike, w: ArrayLike, relaxed: bool | None = None
     ) -> np.ndarray:
         """The grid found with the highest score plus loss, which is at least that of y."""
         return self._solve(x, w, self._labels(x, y))
@@ -125,31 +126,35 @@ class ReconstructionCRF:
         return 1.0
 
     def batch_joint_feature(
-        self, X: Sequence[Any], Y: Sequence[Any], Y_true: Any = None
+        self, X: Sequence[ArrayLike], Y: Sequence[ArrayLike], Y_true: object = None
     ) -> np.ndarray:
         """The sum of the pairs' features."""
         return np.sum([self.joint_feature(x, y) for x, y in zip(X, Y, strict=True)], axis=0)
 
     def batch_inference(
-        self, X: Sequence[Any], w: ArrayLike, relaxed: bool | None = None
+        self, X: Sequence[ArrayLike], w: ArrayLike, relaxed: bool | None = None
     ) -> list[np.ndarray]:
         """`inference` for each input."""
         return [self.inference(x, w) for x in X]
 
     def batch_loss_augmented_inference(
-        self, X: Sequence[Any], Y: Sequence[Any], w: ArrayLike, relaxed: bool | None = None
+        self,
+        X: Sequence[ArrayLike],
+        Y: Sequence[ArrayLike],
+        w: ArrayLike,
+        relaxed: bool | None = None,
     ) -> list[np.ndarray]:
         """`loss_augmented_inference` for each pair."""
         return [self.loss_augmented_inference(x, y, w) for x, y in zip(X, Y, strict=True)]
 
-    def batch_loss(self, Y: Sequence[Any], Y_hat: Sequence[Any]) -> list[float]:
+    def batch_loss(self, Y: Sequence[ArrayLike], Y_hat: Sequence[ArrayLike]) -> list[float]:
         """`loss` for each pair."""
         return list(map(self.loss, Y, Y_hat))
 
-    def _labels(self, x: Any, y: ArrayLike) -> np.ndarray:
+    def _labels(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
         return self.model.problem(x).labels(y)
 
-    def _solve(self, x: Any, w: ArrayLike, truth: np.ndarray | None) -> np.ndarray:
+    def _solve(self, x: ArrayLike, w: ArrayLike, truth: np.ndarray | None) -> np.ndarray:
         self.inference_calls += 1
         problem = self.fitted(w).problem(x)
         mrf: MRF = problem

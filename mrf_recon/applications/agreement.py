@@ -9,7 +9,7 @@ from mrf_recon.api import rebuild
 from mrf_recon.errors import InputError
 from mrf_recon.features.coding import Form
 from mrf_recon.inference.registry import ConfigLike
-from mrf_recon.models.model import ModelLike, as_model
+from mrf_recon.models.loading import ModelLike, as_model
 from mrf_recon.result import Reconstruction
 
 

@@ -11,7 +11,7 @@ from mrf_recon.errors import InputError
 from mrf_recon.features.bag import Bag
 from mrf_recon.features.counts import apportion, as_vector
 from mrf_recon.inference.registry import ConfigLike
-from mrf_recon.models.model import ModelLike, as_model
+from mrf_recon.models.loading import ModelLike, as_model
 from mrf_recon.result import Reconstruction
 
 

@@ -18,7 +18,7 @@ from mrf_recon.inference.registry import ConfigLike
 from mrf_recon.inference.rounding import repair
 from mrf_recon.inference.solution import Solution, TracePoint
 from mrf_recon.inference.solve import solve
-from mrf_recon.models.model import ModelLike, as_model
+from mrf_recon.models.loading import ModelLike, as_model
 from mrf_recon.models.problem import Problem
 from mrf_recon.models.sketch import search_of
 from mrf_recon.result import Reconstruction

@@ -27,7 +27,7 @@ from mrf_recon.features.images import SUFFIXES, to_pillow
 from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.formats.histograms.read import HISTOGRAM_SUFFIXES, read_histograms
 from mrf_recon.inference.registry import ConfigLike, read_config
-from mrf_recon.models.model import ModelLike, as_model
+from mrf_recon.models.loading import ModelLike, as_model
 from mrf_recon.rendering.blend import resized
 from mrf_recon.result import Reconstruction
 

@@ -9,7 +9,7 @@ from mrf_recon.features.dense import DenseFeatures
 from mrf_recon.features.grid import GridFeatures
 from mrf_recon.inference.registry import SOLVERS
 from mrf_recon.models.adaptation.adapt import describe
-from mrf_recon.models.model import BUNDLED, load_model
+from mrf_recon.models.loading import BUNDLED, load_model
 
 
 def add_arguments(parser: ArgumentParser) -> None:

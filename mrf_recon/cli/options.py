@@ -9,7 +9,8 @@ from mrf_recon.errors import InputError
 from mrf_recon.features.coding import Form
 from mrf_recon.formats.histograms.read import read_vector
 from mrf_recon.inference.registry import read_config
-from mrf_recon.models.model import BUNDLED, Model, load_model
+from mrf_recon.models.loading import BUNDLED, load_model
+from mrf_recon.models.model import Model
 
 _FILES = ("model", "config", "recipe", "vocabulary", "features", "idf", "mean", "scale")
 

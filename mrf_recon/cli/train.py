@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from mrf_recon.training.pipeline import train
+    from mrf_recon.training.train import train
 
     model = train(
         options.folder, options.output, options.recipe, vocabulary=options.vocabulary,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,12 +10,24 @@ from scipy.sparse import csgraph
 
 from mrf_recon._utils import limits
 from mrf_recon.errors import InputError
+from mrf_recon.inference.arrays import ScaledTables
 from mrf_recon.inference.kernels.simd import LANES, aligned_zeros
-from mrf_recon.inference.mrf import MRF, ScaledTables
+from mrf_recon.inference.mrf import MRF
 from mrf_recon.inference.rounding import assign
 
 _Edges = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 _MERGED_ENTRIES = 1 << 22
+
+
+class Arcs(NamedTuple):
+    """The arcs of `Costs`, for kernels. Those into site i are `into[start[i]:start[i + 1]]`."""
+
+    start: np.ndarray
+    into: np.ndarray
+    source: np.ndarray
+    reverse: np.ndarray
+    table: np.ndarray
+    weight: np.ndarray
 
 
 class Costs:
@@ -103,10 +116,11 @@ class Costs:
         return np.pad(rows.astype(np.float32), ((0, 0), (0, self.width - self.n_labels)), "edge")
 
     @cached_property
-    def arcs_into(self) -> tuple[np.ndarray, np.ndarray]:
-        """`(start, arcs)`: the arcs into site i are `arcs[start[i]:start[i + 1]]`."""
-        arcs = np.lexsort((self.source, self.target))
-        return np.searchsorted(self.target[arcs], np.arange(self.n_sites + 1)), arcs
+    def arcs(self) -> Arcs:
+        """The arcs, indexed by their targets."""
+        into = np.lexsort((self.source, self.target))
+        start = np.searchsorted(self.target[into], np.arange(self.n_sites + 1))
+        return Arcs(start, into, self.source, self.reverse, self.table, self.weight)
 
     def outwards_from(self, site: int) -> np.ndarray:
         """The sites by their distance from one, where a strong edge is a short one."""

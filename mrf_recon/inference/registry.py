@@ -47,6 +47,8 @@ def register_solver(
     """Make `function(run, options)` selectable as `name`. It reports through `run.offer`.
 
     `options` is a frozen dataclass that extends `Options` with the solver's own settings.
+
+    >>> mrf_recon.register_solver("greedy", lambda run, _: run.offer(run.mrf.unary.argmin(axis=1)))
     """
     known = SOLVERS.get(name.lower())
     if known and known.function.__module__.startswith("mrf_recon."):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numba
 import numpy as np
@@ -15,13 +15,15 @@ from tqdm import tqdm
 
 from mrf_recon._utils.settings import require
 from mrf_recon.errors import InfeasibleError, InputError
+from mrf_recon.inference.arrays import ScaledTables
 from mrf_recon.inference.costs import Costs
 from mrf_recon.inference.kernels.field import Graph, build_graph
 from mrf_recon.inference.kernels.jit import clock
-from mrf_recon.inference.mrf import MRF, ScaledTables
+from mrf_recon.inference.mrf import MRF
 from mrf_recon.inference.solution import Solution, Status, TracePoint
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 _RELATIVE_GAP = 1e-6
 
 
@@ -144,7 +146,7 @@ class Run:
         allowed = 1.05 * (self.options.time_limit or math.inf) + 0.1
         return not self.expired and self.seconds + seconds <= allowed
 
-    def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    def map(self, function: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
         """Apply `function` on the run's threads. Offer the results afterwards, in their order."""
         return list((map if self._threads == 1 else self._pool.map)(function, items))
 

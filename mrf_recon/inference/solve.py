@@ -37,6 +37,9 @@ def solve(
     ------
     InfeasibleError : if no labelling that avoids the forbidden entries was found.
     Interrupted : on Ctrl-C, with the best solution so far.
+
+    >>> solution = mrf_recon.solve(mrf, {"solver": "trws", "time_limit": 5})
+    >>> solution.labels, solution.energy, solution.gap
     """
     if not isinstance(mrf, MRF):
         raise InputError(f"solve takes an MRF, not {type(mrf).__name__}")

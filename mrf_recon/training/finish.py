@@ -25,7 +25,8 @@ from mrf_recon.features.sampling import Sampling
 from mrf_recon.models import store
 from mrf_recon.models.adaptation.transfer import carried_model, repeat_odds
 from mrf_recon.models.finish import Finish
-from mrf_recon.models.model import BUNDLED_FINISH, Model, load_model
+from mrf_recon.models.loading import BUNDLED_FINISH, load_model
+from mrf_recon.models.model import Model
 from mrf_recon.models.sketch import GENERIC_SIGNS, Search, kind_of_bag, search, sketch
 from mrf_recon.training.calibration import Trial, fit_blend
 from mrf_recon.training.data.balance import folder_weights, spread_over_folders

@@ -21,7 +21,8 @@ from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.formats.pairs import Pair
 from mrf_recon.models.adaptation.adapt import adapt
 from mrf_recon.models.cohesion import BAGS, calibrate
-from mrf_recon.models.model import Model, bundled_finish
+from mrf_recon.models.loading import bundled_finish
+from mrf_recon.models.model import Model
 from mrf_recon.models.sketch import direct_inputs, kind_of_bag, search, sketch
 from mrf_recon.rendering.blend import resized
 from mrf_recon.rendering.direct import SIDE

@@ -1,25 +1,18 @@
 """From a folder of images to a model, one resumable stage after another."""
 
 import dataclasses
-import tempfile
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
 from mrf_recon._utils import limits
-from mrf_recon._utils.files import PathLike
-from mrf_recon._utils.outputs import check_output
 from mrf_recon._utils.parallel import Workers
-from mrf_recon.errors import InputError, import_extra
 from mrf_recon.features.bag import Bag, Layout
-from mrf_recon.features.coding import Form, check_form
 from mrf_recon.features.descriptors import SIFT, Descriptor, Extractor
 from mrf_recon.features.grid import GridFeatures
-from mrf_recon.features.images import find_images
-from mrf_recon.formats.pairs import FeaturesLike, read_pairs
-from mrf_recon.formats.vocabulary import read_vocabulary
 from mrf_recon.models.ceiling import ceiling
 from mrf_recon.models.cohesion import BAGS, calibrate
 from mrf_recon.models.model import Model
@@ -37,100 +30,13 @@ from mrf_recon.training.data.solver_grids import collect_solver_grids
 from mrf_recon.training.data.views import Resizer
 from mrf_recon.training.data.vocabulary_check import check_window, fit_vocabulary
 from mrf_recon.training.dictionary import fit_hoggles
-from mrf_recon.training.from_pairs import train_on_pairs
-from mrf_recon.training.recipe import (
-    Recipe,
-    RecipeLike,
-    check_pairs_recipe,
-    read_recipe,
-    states_window,
-)
+from mrf_recon.training.recipe import Recipe
 from mrf_recon.training.stages import Arrays, Stages, fingerprint
 
 _FIT_SAMPLE = 4000
 
 
-def train(
-    folder: PathLike,
-    output: PathLike | None = None,
-    recipe: RecipeLike = None,
-    *,
-    features: FeaturesLike | None = None,
-    vocabulary: object = None,
-    extractor: Extractor | None = None,
-    grids: PathLike | None = None,
-    stages: PathLike | None = None,
-    n_jobs: int = -1,
-    scheduler: str | None = None,
-    progress: bool = True,
-    index_base: int | None = None,
-    key: str | None = None,
-    **form: Unpack[Form],
-) -> Model:
-    """Learn a model from every image below `folder`, and write it to `output` if given.
-
-    Parameters
-    ----------
-    recipe : a name ("default", "quick", "paper", "hog", "bundled"), a TOML file or a mapping.
-    features : the photos' stored vectors, from any pipeline: a mapping from each photo's path
-        below the folder, a file, or unnamed rows in the order that `mrf-recon encode` writes. The
-        model then learns to draw from them, and needs a `vocabulary` only for dense SIFT.
-    vocabulary : your centroids, (K, D) or (D, K): an array, a file or a fitted k-means.
-    extractor : your descriptor, as a function from the resized (H, W) uint8 grey image to
-        (sites, D) vectors, row by row.
-    grids : a folder of ready-made word grids: `a/b.npy` for the image `a/b.jpg`.
-    stages : a folder in which finished stages stay, to be reused by other recipes. By default
-        they go in `<output>.stages` and are deleted once the model is written. Either way, an
-        interrupted run resumes when it is called again.
-    n_jobs, scheduler : local processes, or the address of a Dask scheduler, for encoding.
-    index_base, key, form : for `features`, as in `read_histograms`.
-
-    >>> model = mrf_recon.train("photos/", "model.npz", "quick", features="vlad.npz")
-    """
-    settings, workers, paths = read_recipe(recipe), Workers(n_jobs, scheduler), find_images(folder)
-    check_form(form)
-    if output is not None:
-        check_output(output, "model file", vocabulary, features, recipe, *paths)
-    if features is not None:
-        _refuse("with features", extractor=extractor, grids=grids, stages=stages)
-        check_pairs_recipe(recipe)
-        if settings.direct.max_steps:
-            import_extra("torch", "train")
-        pairs, _ = read_pairs(folder, features, None, index_base, key)
-        model = train_on_pairs(pairs, vocabulary, form, settings, workers, not progress)
-        if output is not None:
-            model.save(output)
-        return model
-    _refuse("without features", index_base=index_base, key=key, **form)
-    if grids is not None and (vocabulary is None or extractor is not None):
-        raise InputError("ready-made word grids need their vocabulary, and no extractor")
-    if extractor is not None or grids is not None:
-        settings = dataclasses.replace(settings, descriptor="custom")
-    elif settings.descriptor == "custom":
-        raise InputError('descriptor "custom" needs an extractor or ready-made word grids')
-    centroids = None if vocabulary is None else read_vocabulary(vocabulary)
-    if settings.needs_torch:
-        import_extra("torch", "train")
-    with ExitStack() as stack:
-        place = stages or (output and f"{output}.stages")
-        store = Stages(Path(place or stack.enter_context(tempfile.TemporaryDirectory())))
-        training = _Training(settings, extractor, store, workers, not progress)
-        training.window_known = states_window(recipe)
-        model = training.run(Path(folder), paths, centroids, None if grids is None else Path(grids))
-        if output is not None:
-            model.save(output)
-        if stages is None:
-            store.clear()
-    return model
-
-
-def _refuse(where: str, **options: object) -> None:
-    for name, value in options.items():
-        if value is not None:
-            raise InputError(f"{name} can't apply {where}")
-
-
-class _Training:
+class GridTraining:
     """The stages. Each key covers what the stage depends on, so nothing stale is resumed."""
 
     def __init__(
@@ -140,18 +46,23 @@ class _Training:
         stages: Stages,
         workers: Workers,
         quiet: bool,
+        window_known: bool,
     ) -> None:
         self.recipe, self.stages, self.workers, self.quiet = recipe, stages, workers, quiet
         self.descriptor = Descriptor(recipe.descriptor, recipe.geometry, extractor)
         self.info: dict[str, Any] = {"recipe": dataclasses.asdict(recipe)}
-        self.key, self.window_known = "", True
+        self.key, self.window_known = "", window_known
 
     def run(
         self, folder: Path, paths: list[Path], centroids: np.ndarray | None, grids: Path | None
     ) -> Model:
         recipe = self.recipe
         images = fingerprint(
-            _listing(folder, paths), recipe.descriptor, recipe.geometry, recipe.seed
+            version("mrf_recon"),
+            _listing(folder, paths),
+            recipe.descriptor,
+            recipe.geometry,
+            recipe.seed,
         )
         if grids is not None and centroids is not None:
             ready = ReadyGrids(folder, paths, grids, recipe.geometry)
@@ -199,7 +110,13 @@ class _Training:
         self.info["ceiling"] = ceiling(model, zip(grids_seen, corpus.pixels[some, 0], strict=True))
         return model
 
-    def _stage(self, name: str, depends: list[Any], function: Any, *arguments: Any) -> Arrays:
+    def _stage(
+        self,
+        name: str,
+        depends: Sequence[object],
+        function: Callable[..., Arrays],
+        *arguments: object,
+    ) -> Arrays:
         return self.stages.run(name, fingerprint(self.key, *depends), lambda: function(*arguments))
 
     def _sample(self, paths: list[Path], size: int, quiet: bool) -> np.ndarray:

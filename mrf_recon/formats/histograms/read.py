@@ -15,7 +15,7 @@ from mrf_recon.formats.histograms import libsvm, trees
 from mrf_recon.formats.histograms.entries import Entry, dense_rows, named_entries
 from mrf_recon.formats.histograms.names import word_places
 from mrf_recon.formats.histograms.tables import table_records
-from mrf_recon.models.model import ModelLike, as_model
+from mrf_recon.models.loading import ModelLike, as_model
 
 HISTOGRAM_SUFFIXES = frozenset(
     {*READERS, ".csv", ".tsv", ".txt", *libsvm.SUFFIXES, *FOREIGN_SUFFIXES}

@@ -93,6 +93,8 @@ def write_uai(mrf: MRF, path: PathLike, *, drop_counts: bool = False) -> None:
 
     Values are written from their logarithms, so none underflows. UAI can't hold label counts:
     an MRF with counts is refused unless `drop_counts` is true.
+
+    >>> mrf_recon.write_uai(mrf, "model.uai")
     """
     refuse_counts(mrf, drop_counts, "a UAI file")
     entries = mrf.label_sizes.sum() + mrf.label_sizes[mrf.edges].prod(axis=1).sum()

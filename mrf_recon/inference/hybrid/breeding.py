@@ -23,8 +23,8 @@ def _index_labels(state: State, work: Scratch) -> None:
     work.used[:] = 0
     for i in range(len(state.labels)):
         a = state.labels[i]
-        work.slot[i] = work.first[a] + work.used[a]
-        work.holder[work.slot[i]] = i
+        work.holders.slot[i] = work.holders.first[a] + work.used[a]
+        work.holders.holder[work.holders.slot[i]] = i
         half = state.field[i, a] / 2
         work.by_label[a] = max(work.by_label[a], half) if work.used[a] else half
         work.used[a] += 1
@@ -43,20 +43,20 @@ def _best_partner(graph: Graph, state: State, work: Scratch, i: int, allowance: 
     wanted = (own[a] + allowance) / 2 - _LEAST_PULL / graph.unit
     limit = narrow(min(max(wanted, work.extremes[0]), work.extremes[1]))
     for b in range(len(own)):
-        work.flags[b] = narrow(own[b] - price[b]) < limit
-    work.flags[a] = 0
+        work.holders.flags[b] = narrow(own[b] - price[b]) < limit
+    work.holders.flags[a] = 0
     low, partner = allowance, -1
-    for w in range(len(work.flag_words)):
-        word = work.flag_words[w]
+    for w in range(len(work.holders.flag_words)):
+        word = work.holders.flag_words[w]
         while word:
             b = w * 8 + (trailing_zeros(word) >> 3)
             word &= word - np.uint64(1)
             if b >= len(state.spare) - 1:
                 break
-            for t in range(work.first[b], work.first[b + 1]):
-                j = work.holder[t]
+            for t in range(work.holders.first[b], work.holders.first[b + 1]):
+                j = work.holders.holder[t]
                 change = own[b] - own[a] + field[j, a] - field[j, b]
-                arc = work.arc[work.place[j] - work.place[i] + work.place[-1]]
+                arc = work.grid.arc[work.grid.place[j] - work.grid.place[i] + work.grid.place[-1]]
                 if arc >= 0:
                     change += swap_correction(graph, arc, a, b)
                 if change < low:
@@ -88,11 +88,11 @@ def anneal_marked(
                 continue
             moved = True
             swap(graph, state, i, j)
-            work.slot[i], work.slot[j] = work.slot[j], work.slot[i]
+            work.holders.slot[i], work.holders.slot[j] = work.holders.slot[j], work.holders.slot[i]
             for site in (i, j):
-                work.holder[work.slot[site]], work.marked[site] = site, True
+                work.holders.holder[work.holders.slot[site]], work.marked[site] = site, True
                 work.by_label[state.labels[site]] = state.field[site, state.labels[site]] / 2
-                for beside in work.near[site]:
+                for beside in work.grid.near[site]:
                     if beside >= 0:
                         work.marked[beside] = True
         if not (moved or temperature):

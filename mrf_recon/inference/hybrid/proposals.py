@@ -33,14 +33,14 @@ def _mark_shape(work: Scratch, centre: int, random: np.ndarray) -> None:
     up, down = below(random, reach), below(random, reach)
     left, right = below(random, reach), below(random, reach)
     for i in range(len(work.marked)):
-        dr, dc = work.row[i] - work.row[centre], work.col[i] - work.col[centre]
+        dr, dc = work.grid.row[i] - work.grid.row[centre], work.grid.col[i] - work.grid.col[centre]
         inside = (-up <= dr) & (dr <= down) & (-left <= dc) & (dc <= right)
         work.marked[i] = dr * dr + dc * dc <= radius * radius if disc else inside
 
 
 @helper
 def _bond(graph: Graph, work: Scratch, labels: np.ndarray, i: int, j: int) -> float:
-    arc = work.arc[work.place[j] - work.place[i] + work.place[-1]]
+    arc = work.grid.arc[work.grid.place[j] - work.grid.place[i] + work.grid.place[-1]]
     return graph.rows[labels[i], graph.arcs[arc, 1] + labels[j]]
 
 
@@ -49,7 +49,7 @@ def _mark_fragment(
     graph: Graph, work: Scratch, donor: np.ndarray, centre: int, random: np.ndarray
 ) -> None:
     """Flood from `centre` across the donor's bonds that are stronger than a random one of them."""
-    sample = below(random, work.rows) * work.cols + below(random, work.cols - 1)
+    sample = below(random, work.grid.rows) * work.grid.cols + below(random, work.grid.cols - 1)
     weakest = _bond(graph, work, donor, sample, sample + 1)
     work.marked[:] = False
     work.sites[0], work.marked[centre] = centre, True
@@ -58,7 +58,7 @@ def _mark_fragment(
         i = signed(work.sites[done])
         done += 1
         for side in range(4):
-            j = work.near[i, side]
+            j = work.grid.near[i, side]
             if j >= 0 and not work.marked[j] and _bond(graph, work, donor, i, j) <= weakest:
                 work.sites[found], work.marked[j] = j, True
                 found += 1
@@ -82,12 +82,15 @@ def _fitting_shift(parent: State, work: Scratch, donor: np.ndarray, own: bool) -
                     to, cost = i, parent.field[i, donor[source]]
         else:
             to = _find(parent.labels, donor[source], random)
-        dr, dc = work.row[to] - work.row[source], work.col[to] - work.col[source]
+        dr, dc = (
+            work.grid.row[to] - work.grid.row[source],
+            work.grid.col[to] - work.grid.col[source],
+        )
         score = 0.0
         for i in work.sites[:count]:
-            r, c = work.row[i] + dr, work.col[i] + dc
-            if 0 <= r < work.rows and 0 <= c < work.cols:
-                score += parent.field[r * work.cols + c, donor[i]]
+            r, c = work.grid.row[i] + dr, work.grid.col[i] + dc
+            if 0 <= r < work.grid.rows and 0 <= c < work.grid.cols:
+                score += parent.field[r * work.grid.cols + c, donor[i]]
         if score < low:
             low, best = score, (dr, dc)
     return best
@@ -98,11 +101,11 @@ def _paste(graph: Graph, parent: State, work: Scratch, donor: np.ndarray, dr: in
     """Copy the marked region into the target. A surplus label leaves its worst other site."""
     target, used, hole = work.target, work.used, len(graph.capacity) - 1
     work.pasted[:] = False
-    for r in range(max(0, -dr), min(work.rows, work.rows - dr)):
-        for c in range(max(0, -dc), min(work.cols, work.cols - dc)):
-            if work.marked[r * work.cols + c]:
-                to = (r + dr) * work.cols + c + dc
-                target[to], work.pasted[to] = donor[r * work.cols + c], True
+    for r in range(max(0, -dr), min(work.grid.rows, work.grid.rows - dr)):
+        for c in range(max(0, -dc), min(work.grid.cols, work.grid.cols - dc)):
+            if work.marked[r * work.grid.cols + c]:
+                to = (r + dr) * work.grid.cols + c + dc
+                target[to], work.pasted[to] = donor[r * work.grid.cols + c], True
     used[:] = 0
     for label in target:
         used[label] += 1
@@ -158,5 +161,8 @@ def propose(graph: Graph, parent: State, work: Scratch, other: np.ndarray, shift
         dr, dc = _fitting_shift(parent, work, donor, own)
     elif not shift_all and kind < _ALIGNED:
         to = _find(parent.labels, donor[centre], random)
-        dr, dc = work.row[to] - work.row[centre], work.col[to] - work.col[centre]
+        dr, dc = (
+            work.grid.row[to] - work.grid.row[centre],
+            work.grid.col[to] - work.grid.col[centre],
+        )
     _paste(graph, parent, work, donor, dr, dc)

@@ -30,12 +30,12 @@ def _hint(
     """Favour, in the holes beside `site`, the labels that stand beside its label in the parents."""
     hole, width = len(state.spare) - 1, state.field.shape[1]
     for p in range(2):
-        there = work.where[p, state.labels[site]]
+        there = work.holes.where[p, state.labels[site]]
         for side in range(4 if there >= 0 else 0):
-            to, beside = work.near[site, side], work.near[there, side]
+            to, beside = work.grid.near[site, side], work.grid.near[there, side]
             if to >= 0 and beside >= 0 and state.labels[to] == hole:
-                work.hints[count] = to * width + parents[p][beside]
-                state.flat[work.hints[count]] -= bonus
+                work.holes.hints[count] = to * width + parents[p][beside]
+                state.flat[work.holes.hints[count]] -= bonus
                 count += 1
     return count
 
@@ -49,7 +49,7 @@ def refill(
     bonus = int(_LARGEST_BONUS * uniform(state.random) / graph.unit)
     for p in range(2):
         for i in range(len(mother)):
-            work.where[p, parents[p][i]] = i if graph.capacity[parents[p][i]] <= 2 else -1
+            work.holes.where[p, parents[p][i]] = i if graph.capacity[parents[p][i]] <= 2 else -1
     for i in range(len(mother)):
         if state.labels[i] == hole:
             work.sites[holes] = i
@@ -60,26 +60,26 @@ def refill(
     for label in range(hole):
         work.by_label[label] = work.extremes[int(state.spare[label] == 0)]
     for site in work.sites[:holes]:
-        work.cheapest[site] = _cheapest(state, work, site)
+        work.holes.cheapest[site] = _cheapest(state, work, site)
     while holes:
         best, low = 0, np.inf
         for k in range(holes):
-            if work.cheapest[work.sites[k]] < low:
-                best, low = k, work.cheapest[work.sites[k]]
+            if work.holes.cheapest[work.sites[k]] < low:
+                best, low = k, work.holes.cheapest[work.sites[k]]
         i = signed(work.sites[best])
-        work.cheapest[i] = _cheapest(state, work, i)
-        if work.cheapest[i] > low:  # its label has been taken since
+        work.holes.cheapest[i] = _cheapest(state, work, i)
+        if work.holes.cheapest[i] > low:  # its label has been taken since
             continue
         label = 0
-        while state.field[i, label] != work.cheapest[i] or state.spare[label] == 0:
+        while state.field[i, label] != work.holes.cheapest[i] or state.spare[label] == 0:
             label += 1
         relabel(graph, state, i, label)
         holes -= 1
         work.sites[best] = work.sites[holes]
         work.by_label[label] = work.extremes[int(state.spare[label] == 0)]
         hints = _hint(state, work, parents, i, bonus, hints)
-        for j in work.near[i]:
+        for j in work.grid.near[i]:
             if j >= 0 and state.labels[j] == hole:
-                work.cheapest[j] = _cheapest(state, work, j)
-    for entry in work.hints[:hints]:
+                work.holes.cheapest[j] = _cheapest(state, work, j)
+    for entry in work.holes.hints[:hints]:
         state.flat[entry] += bonus

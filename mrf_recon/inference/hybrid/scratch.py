@@ -9,8 +9,8 @@ from mrf_recon.inference.kernels.field import Graph
 _AROUND = ((0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, 1), (-1, -1))
 
 
-class Scratch(NamedTuple):
-    """One for each member of the population."""
+class Lattice(NamedTuple):
+    """The grid's shape, which never changes."""
 
     rows: int
     cols: int
@@ -19,22 +19,39 @@ class Scratch(NamedTuple):
     near: np.ndarray  # (n, 8) the sites to the right, below, left, above, then diagonal; or −1
     place: np.ndarray  # (n,) such that place[j] − place[i] + place[n − 1] identifies an offset
     arc: np.ndarray  # an arc of each offset, or −1
-    first: np.ndarray  # label l owns `holder[first[l]:first[l + 1]]`
-    extremes: np.ndarray  # the least and greatest value of the field's type
 
+
+class Holders(NamedTuple):
+    """Which sites hold each label, for finding swaps."""
+
+    first: np.ndarray  # label l owns `holder[first[l]:first[l + 1]]`
+    holder: np.ndarray  # (n,) sites, grouped by label
+    slot: np.ndarray  # (n,) each site's position in `holder`
+    flags: np.ndarray  # (width,) a byte for each label that is worth trying
+    flag_words: np.ndarray  # the same memory, eight flags at a time
+
+
+class Holes(NamedTuple):
+    """For refilling."""
+
+    cheapest: np.ndarray  # (n,) each hole's best cost
+    where: np.ndarray  # (2, L) each label's site in the two parents
+    hints: np.ndarray  # field entries that hold a temporary bonus
+
+
+class Scratch(NamedTuple):
+    """One for each member of the population."""
+
+    grid: Lattice
+    holders: Holders
+    holes: Holes
+    extremes: np.ndarray  # the least and greatest value of the field's type
     target: np.ndarray  # (n,) the child, with holes
     marked: np.ndarray  # (n,) a region, then the sites to revisit
     pasted: np.ndarray  # (n,)
     sites: np.ndarray  # (n,) a list of sites
     used: np.ndarray  # (L + 1,) a count for each label
-    cheapest: np.ndarray  # (n,) each hole's best cost
     by_label: np.ndarray  # (width,) a value for each label, in the field's type
-    flags: np.ndarray  # (width,) bytes
-    flag_words: np.ndarray  # the same memory, eight flags at a time
-    holder: np.ndarray  # (n,) sites, grouped by label
-    slot: np.ndarray  # (n,) each site's position in `holder`
-    where: np.ndarray  # (2, L) each label's site in the two parents
-    hints: np.ndarray  # field entries that hold a temporary bonus
 
 
 def new_scratch(graph: Graph, shape: tuple[int, int]) -> Scratch:
@@ -49,21 +66,18 @@ def new_scratch(graph: Graph, shape: tuple[int, int]) -> Scratch:
     arc[offsets] = np.arange(len(offsets))
     limits = np.iinfo(dtype) if dtype.kind == "i" else np.finfo(dtype)
     flags = np.zeros(-(-width // 8) * 8, np.uint8)
+    first = np.append(0, graph.capacity.cumsum())
     return Scratch(
-        rows, cols, row, col, near, place, arc,
-        first=np.append(0, graph.capacity.cumsum()),
+        Lattice(rows, cols, row, col, near, place, arc),
+        Holders(
+            first, np.zeros(n, np.uint32), np.zeros(n, np.uint32), flags, flags.view(np.uint64)
+        ),
+        Holes(np.zeros(n), np.zeros((2, width), np.int64), np.zeros(8 * n, np.int64)),
         extremes=np.array([limits.min, limits.max], dtype),
         target=np.zeros(n, np.uint32),
         marked=np.zeros(n, np.bool_),
         pasted=np.zeros(n, np.bool_),
         sites=np.zeros(n, np.uint32),
         used=np.zeros_like(graph.capacity),
-        cheapest=np.zeros(n),
         by_label=np.zeros(width, dtype),
-        flags=flags,
-        flag_words=flags.view(np.uint64),
-        holder=np.zeros(n, np.uint32),
-        slot=np.zeros(n, np.uint32),
-        where=np.zeros((2, width), np.int64),
-        hints=np.zeros(8 * n, np.int64),
-    )  # fmt: skip
+    )

@@ -21,7 +21,7 @@ def message_passing_seeds(run: Run) -> list[np.ndarray]:
     iterations = int(np.clip(_WORK / work, 1, 256))
     _ = (
         costs.panels,
-        costs.arcs_into,
+        costs.arcs,
         costs.leaves_first,
     )  # built once, before the threads share them
 

@@ -74,7 +74,7 @@ class _CompileClock(event.Listener):
         self._depth = 0
         self._since = 0.0
 
-    def on_start(self, event: Any) -> None:
+    def on_start(self, event: event.Event) -> None:
         if self._is_ours(event):
             if not self._depth:
                 if not self._since:
@@ -85,7 +85,7 @@ class _CompileClock(event.Listener):
                 self._since = time.perf_counter()
             self._depth += 1
 
-    def on_end(self, event: Any) -> None:
+    def on_end(self, event: event.Event) -> None:
         if self._is_ours(event):
             self._depth -= 1
             if not self._depth:
@@ -96,7 +96,7 @@ class _CompileClock(event.Listener):
         return (self._since if self._depth else time.perf_counter()) - self.seconds
 
     @staticmethod
-    def _is_ours(event: Any) -> bool:
+    def _is_ours(event: event.Event) -> bool:
         return str(event.data["dispatcher"].py_func.__module__).startswith("mrf_recon.")
 
 

@@ -4,8 +4,6 @@ A table is stored as panels of 16 columns, (panels, labels, 16), so one panel st
 cache while blocks of four vectors pass over it with their results in registers.
 """
 
-from typing import Any
-
 import numpy as np
 
 from mrf_recon.inference.kernels import simd
@@ -14,12 +12,12 @@ from mrf_recon.inference.kernels.simd import LANES
 
 
 @helper
-def _times(x: Any, y: Any, tropical: bool) -> Any:
+def _times(x: simd.VectorType, y: simd.VectorType, tropical: bool) -> simd.VectorType:
     return simd.add(x, y) if tropical else simd.multiply(x, y)
 
 
 @helper
-def _plus(x: Any, y: Any, tropical: bool) -> Any:
+def _plus(x: simd.VectorType, y: simd.VectorType, tropical: bool) -> simd.VectorType:
     return simd.minimum(x, y) if tropical else simd.add(x, y)
 
 
@@ -46,7 +44,9 @@ def _four(
 
 
 @helper
-def _term(vectors: np.ndarray, panel: np.ndarray, at: int, a: int, tropical: bool) -> Any:
+def _term(
+    vectors: np.ndarray, panel: np.ndarray, at: int, a: int, tropical: bool
+) -> simd.VectorType:
     return _times(simd.spread(vectors, at + a), simd.load(panel, a * LANES), tropical)
 
 

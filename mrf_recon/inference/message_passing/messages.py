@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mrf_recon.inference.costs import Costs
+from mrf_recon.inference.costs import Arcs, Costs
 from mrf_recon.inference.kernels.jit import helper, kernel
 from mrf_recon.inference.kernels.simd import LANES
 
@@ -28,7 +28,7 @@ def sum_incoming(
 def beliefs_of(costs: Costs, unary: np.ndarray, messages: np.ndarray) -> np.ndarray:
     """(n, width) costs of each label: the unary plus every incoming message."""
     beliefs = costs.padded(unary)
-    sum_incoming(beliefs, messages, *costs.arcs_into)
+    sum_incoming(beliefs, messages, costs.arcs.start, costs.arcs.into)
     return beliefs
 
 
@@ -42,9 +42,14 @@ def decode(
     labels, conditional = np.full(costs.n_sites, -1), costs.padded(unary)
     spare = np.full(costs.n_labels, costs.n_sites) if costs.capacity is None else costs.capacity
     _decode(
-        conditional, labels, spare.copy(), order, messages, *costs.arcs_into,
-        costs.source, costs.table, costs.weight, costs.panels,
-    )  # fmt: skip
+        conditional,
+        labels,
+        spare.copy(),
+        order,
+        messages,
+        costs.arcs,
+        costs.panels,
+    )
     if costs.capacity is None:
         return [labels]
     return [labels, costs.assign(conditional[:, : costs.n_labels])]
@@ -57,13 +62,10 @@ def _decode(
     spare: np.ndarray,
     order: np.ndarray,
     messages: np.ndarray,
-    start: np.ndarray,
-    arcs: np.ndarray,
-    source: np.ndarray,
-    table: np.ndarray,
-    weight: np.ndarray,
+    links: Arcs,
     panels: np.ndarray,
 ) -> None:
+    start, arcs, source, _, table, weight = links
     for i in order:
         row = conditional[i]
         for k in range(start[i], start[i + 1]):

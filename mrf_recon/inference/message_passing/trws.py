@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrf_recon._utils.settings import require
-from mrf_recon.inference.costs import Costs
+from mrf_recon.inference.costs import Arcs, Costs
 from mrf_recon.inference.kernels.jit import kernel
 from mrf_recon.inference.kernels.products import product, smallest
 from mrf_recon.inference.kernels.simd import aligned_zeros
@@ -68,9 +68,13 @@ class Reweighting:
         for direction in (self._backward, self._forward):
             self._beliefs = costs.padded(costs.unary + self.prices)
             bound = _sweep(
-                direction, self._beliefs, self.messages, *costs.arcs_into, costs.source,
-                costs.reverse, costs.table, costs.weight, costs.panels, self._scratch,
-            )  # fmt: skip
+                direction,
+                self._beliefs,
+                self.messages,
+                costs.arcs,
+                costs.panels,
+                self._scratch,
+            )
         return self._in_mrf_units(bound)
 
     def certified_bound(self) -> float:
@@ -78,9 +82,13 @@ class Reweighting:
         costs = self.costs
         beliefs = costs.unary + self.prices
         bound, magnitude = _certify(
-            self._forward, beliefs, self.messages, *costs.arcs_into, costs.source, costs.reverse,
-            costs.table, costs.weight, costs.tables, np.empty((3, costs.n_labels)),
-        )  # fmt: skip
+            self._forward,
+            beliefs,
+            self.messages,
+            costs.arcs,
+            costs.tables,
+            np.empty((3, costs.n_labels)),
+        )
         rounding = 1e-13 * (costs.scale * (magnitude + costs.n_sites) + abs(costs.offset))
         return self._in_mrf_units(bound) - rounding
 
@@ -155,16 +163,12 @@ def _sweep(
     plan: _Pass,
     beliefs: np.ndarray,
     messages: np.ndarray,
-    start: np.ndarray,
-    into: np.ndarray,
-    source: np.ndarray,
-    reverse: np.ndarray,
-    table: np.ndarray,
-    weight: np.ndarray,
+    links: Arcs,
     panels: np.ndarray,
     scratch: np.ndarray,
 ) -> float:
     """m_ij(b) = min_a γ_i belief_i(a) − m_ji(a) + P(a, b). The minima removed sum to the bound."""
+    start, into, source, reverse, table, weight = links
     bound, width = 0.0, beliefs.shape[1]
     vectors, results, lanes = scratch[0], scratch[1], scratch[0, 0]
     for k in range(len(plan.order)):
@@ -194,12 +198,7 @@ def _certify(
     plan: _Pass,
     beliefs: np.ndarray,
     messages: np.ndarray,
-    start: np.ndarray,
-    into: np.ndarray,
-    source: np.ndarray,
-    reverse: np.ndarray,
-    table: np.ndarray,
-    weight: np.ndarray,
+    links: Arcs,
     tables: np.ndarray,
     scratch: np.ndarray,
 ) -> tuple[float, float]:
@@ -207,6 +206,7 @@ def _certify(
 
     That is a lower bound whatever the messages are. Also returns the sum of the terms' sizes.
     """
+    start, into, source, reverse, table, weight = links
     size = beliefs.shape[1]
     bound = magnitude = 0.0
     for i in range(len(beliefs)):

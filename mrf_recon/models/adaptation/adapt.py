@@ -35,7 +35,8 @@ from mrf_recon.models.adaptation.transfer import (
 )
 from mrf_recon.models.adaptation.verification import features_of_examples
 from mrf_recon.models.cohesion import BAGS, calibrate
-from mrf_recon.models.model import Model, bundled_finish
+from mrf_recon.models.loading import bundled_finish
+from mrf_recon.models.model import Model
 
 Pairs = Iterable[tuple[ImageLike, ArrayLike]] | Mapping[str, ArrayLike]
 

@@ -177,8 +177,8 @@ class Discovery:
             size = sampling.resized(grey.shape)
             gradients = self._gradients(k, size, sampling.linear, library, sampling.blur * window)
             ys, xs = map(sampling.centres, size)
-            at = (np.rint(ys), np.rint(xs)) if library == "opencv" else (ys, xs)
-            described = convention.stored(gradients.describe(*at, window).reshape(-1, 128))
+            down, across = (np.rint(ys), np.rint(xs)) if library == "opencv" else (ys, xs)
+            described = convention.stored(gradients.describe(down, across, window).reshape(-1, 128))
             words = (
                 nearest_words(described, self.vocabulary, exact=False)[:, None]
                 if neighbours == 1

@@ -5,7 +5,8 @@ from scipy import linalg
 
 from mrf_recon.features.dense import DenseFeatures
 from mrf_recon.features.vocabulary import Carry, nearest_words, squared_distances
-from mrf_recon.models.model import Model, load_model
+from mrf_recon.models.loading import load_model
+from mrf_recon.models.model import Model
 from mrf_recon.models.terms.location import RetrievedLocation
 from mrf_recon.models.terms.overhang import Overhang
 

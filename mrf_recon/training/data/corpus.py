@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -19,6 +19,7 @@ from mrf_recon.training.data.views import Source, UnusableFile, make_views, read
 from mrf_recon.training.recipe import ViewsRecipe
 from mrf_recon.training.stages import Arrays, Stages
 
+Result = TypeVar("Result")
 log = logging.getLogger("mrf_recon")
 
 
@@ -50,8 +51,12 @@ class Encoder:
 
 
 def map_images(
-    function: Callable[[Source], Any], paths: list[Path], workers: Workers, title: str, quiet: bool
-) -> Iterator[Any]:
+    function: Callable[[Source], Result],
+    paths: list[Path],
+    workers: Workers,
+    title: str,
+    quiet: bool,
+) -> Iterator[Result]:
     """`function` of each image, in order. An unreadable file is named and skipped."""
     read = 0
     with tqdm(desc=title, total=len(paths), unit="image", disable=quiet) as bar:
@@ -94,8 +99,10 @@ def store_corpus(
     )
 
 
-def _apply(function: Callable[[Source], Any], sources: list[Source]) -> list[Any]:
-    results: list[Any] = []
+def _apply(
+    function: Callable[[Source], Result], sources: list[Source]
+) -> list[Result | InputError]:
+    results: list[Result | InputError] = []
     for source in sources:
         try:
             results.append(function(source))
