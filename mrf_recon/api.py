@@ -138,7 +138,7 @@ def finish(model: Model, bag: Bag, searches: list[Search], renderer: str | None)
         confidence *= relative_ceiling(model)
     if name != model.renderer_name():
         # Another picture is right only so far as it agrees with the best estimate.
-        best, image = image, framed(bag, drawn(model, bag, searches, name))
+        best, image = image, framed(bag, searches, drawn(model, bag, searches, name))
         grey = image if image.ndim == 2 else image.mean(axis=2)
         confidence *= max(xcorr(resized(grey, best.shape), best), 0)
     plausible, share = plausibility(model, bag, found.cohesion)

@@ -166,13 +166,17 @@ def reconstruct_many(
     items: list[BatchItem] = []
     pending: dict[int, tuple[ArrayLike, Key]] = {}
     taken: set[str] = set()
-    old = 0
+    old, earlier = 0, batch_folder.old_pictures(folder) if folder else {}
     for row, (wanted, given) in enumerate(entries):
-        name = batch_folder.file_name(wanted or f"{row:04d}", row, taken, folder)
+        name = batch_folder.file_name(wanted or f"{row:04d}", row, taken)
         item = BatchItem(name, path=folder and folder / f"{name}.png")
         try:
             counts, values = job.checked(given), compact_row(given)
             key = Key(hashlib.sha512(counts.tobytes()).digest(), job.identity if folder else "")
+            if earlier and (same := earlier.get(job.old_keys(counts)[0].split()[0])):
+                own = next((path for path in same if path == item.path), same[0])
+                same.remove(own)
+                item = BatchItem(own.stem, path=own)
             record = (
                 None
                 if item.path is None

@@ -111,6 +111,14 @@ TEXTS = {
     "nested.json": lambda h: json.dumps(
         {"k": 5000, "items": {f"a{k}": {"h": r} for k, r in enumerate(h.tolist())}}
     ),
+    "classes.json": lambda h: json.dumps(
+        {"cat": dict(zip("ab", h.tolist(), strict=False))}
+        | ({"dog": {"a": h[2].tolist()}} if len(h) > 1 else {})
+    ),
+    "tall_total.csv": lambda h: table(
+        [["word", *range(101, 101 + len(h))], *np.c_[np.arange(5000), h.T], ["Total", *h.sum(1)]]
+    ),
+    "one_line.txt": lambda h: str(h.tolist()),
     "text.json": lambda h: json.dumps(h.astype(str).tolist()),
     "cout.txt": lambda h: "[" + ";\n ".join(", ".join(map(str, row)) for row in h) + "]",
     "matlab.txt": lambda h: "h = [" + ";\n".join(" ".join(map(str, row)) for row in h) + "];",
@@ -223,6 +231,8 @@ BAD_MIDDLES = {
     "empty.jsonl": lambda h: records({"hist": h}, {"hist": []}, {"hist": h}),
     "absent.jsonl": lambda h: records({"hist": h}, {"error": 1}, {"hist": h}),
     "cut.jsonl": lambda h: records({"hist": h}, '{"hist": [1, ', {"hist": h}),
+    "pair.json": lambda h: json.dumps({"first": h, "second": [1, 2], "third": h}),
+    "failed.json": lambda h: json.dumps({"a": h, "b": "failed", "c": h}),
     "tiny.json": lambda h: json.dumps({"a": h, "b": h[:9], "c": h}),
     "word.json": lambda h: json.dumps([h, "failed", h]),
     "keyed.json": lambda h: json.dumps({"a": {"h": h}, "b": {"error": 1}, "c": {"h": h}}),
@@ -239,7 +249,7 @@ def test_a_bad_histogram_keeps_its_place(name, hist, model, tmp_path):
     first, bad, last = read_histograms(tmp_path / name)
     for entry in (first, last):
         np.testing.assert_array_equal(model.bag(entry.values).hist, hist)
-    with pytest.raises(InputError, match=r"blank|missing|empty|length 4000|length 9|line 2"):
+    with pytest.raises(InputError, match=r"blank|missing|empty|length 4000|length [29]|line 2"):
         model.problem(bad.values)
 
 
@@ -351,3 +361,13 @@ def test_an_idf_is_a_row_a_column_or_a_named_array(tmp_path):
     np.savez(tmp_path / "all.npz", idf=idf, hists=np.ones((3, 50)))
     for path in tmp_path.iterdir():
         np.testing.assert_allclose(read_vector(path, "idf"), idf)
+
+
+@pytest.mark.parametrize("cells", [[""] * 5000, ["?"] * 5000, []])
+@pytest.mark.parametrize("place", [0, 2])
+@pytest.mark.parametrize("header", [[], [["file", *WORDS]]])
+def test_a_bad_first_or_last_row_is_not_taken_for_a_title(cells, place, header, hist, tmp_path):
+    rows = [[f"IMG {k}", *(cells if k == place else hist)] for k in range(3)]
+    (tmp_path / "a.csv").write_text(table([["Run 4"], *header, *rows]))
+    bad = [isinstance(values, InputError) for _, values in read_histograms(tmp_path / "a.csv")]
+    assert bad == [k == place for k in range(3)]

@@ -38,7 +38,11 @@ def test_a_version_1_batch_resumes(name, tmp_path, caplog):
 
     def run(**more):
         (item,) = mrf_recon.reconstruct_many(
-            {picture.stem: hist}, folder, n_jobs=1, progress=False, **options | more
+            {"named otherwise" if name == "bundled" else picture.stem: hist},
+            folder,
+            n_jobs=1,
+            progress=False,
+            **options | more,
         )
         return item
 
@@ -53,4 +57,4 @@ def test_a_version_1_batch_resumes(name, tmp_path, caplog):
     assert picture.read_bytes() == before
     assert not run(overwrite=True).resumed
     assert picture.read_bytes() != before
-    assert run().resumed
+    assert list(folder.glob("*.png")) == [picture]

@@ -4,6 +4,7 @@ import json
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 import stock
 from scipy import io
@@ -12,6 +13,7 @@ from sklearn.cluster import KMeans
 import mrf_recon
 from mrf_recon import InputError
 from mrf_recon.evaluation.metrics import xcorr
+from mrf_recon.features.counts import as_vector
 from mrf_recon.formats.pairs import match_names, read_pairs
 
 SMALL = {"direct": {"width": 32, "epochs": 100, "batch": 32, "searches": 4}}
@@ -137,6 +139,46 @@ def test_vectors_pair_by_name_or_in_the_order_that_encode_writes(corpus, tmp_pat
     assert left_over == 1
     assert f"the photo {pairs[0].name} has no vector" in caplog.text
     np.testing.assert_array_equal([pair.values.toarray()[0] for pair in again], matrix[1:])
+
+
+def test_names_of_any_kind_are_used_or_refused_and_never_dropped(tmp_path, corpus):
+    for k in range(12):
+        cv2.imwrite(str(tmp_path / f"{k}.png"), np.zeros((9, 9), np.uint8))
+    rows, file = np.arange(12)[:, None] + np.linspace(0.1, 0.9, 30), tmp_path / "v.npz"
+    np.savez(file, X=rows, names=[f"{k:06d}" for k in range(12)])
+    blocks = {str(k): row.reshape(5, 6) for k, row in enumerate(rows)}
+    np.savez(tmp_path / "blocks.npz", **blocks)
+    pd.DataFrame(rows.T, columns=[f"{k}.png" for k in range(12)]).to_csv(
+        tmp_path / "tall.csv", index=False
+    )
+    for features in (
+        pd.DataFrame(rows)[::-1],
+        file,
+        blocks,
+        list(blocks.items()),
+        tmp_path / "blocks.npz",
+        tmp_path / "tall.csv",
+    ):
+        pairs, _ = read_pairs(tmp_path, features)
+        np.testing.assert_allclose(
+            [as_vector(p.values, block=True) for p in pairs],
+            rows[[int(p.path.stem) for p in pairs]],
+        )
+
+    names = [path.relative_to(corpus).parts for path in sorted(corpus.rglob("*.png"))][::-1]
+    frame = pd.DataFrame(np.eye(40)).assign(kind=[n[0] for n in names], file=[n[1] for n in names])
+    assert [pair.values.argmax() for pair in read_pairs(corpus, frame)[0]] == list(range(40))[::-1]
+    np.savez(file, X=rows, names=np.array(list(blocks), object))
+    np.savetxt(tmp_path / "ids.csv", np.c_[np.arange(12), rows], delimiter=",")
+    for folder, features, message in [
+        (corpus, frame.drop(columns="file"), "no vector is named after a photo"),
+        (tmp_path, pd.DataFrame(rows, [0, *range(11)]), "two vectors are for"),
+        (tmp_path, pd.DataFrame(rows), "count the rows or name"),
+        (tmp_path, file, "dtype=str"),
+        (tmp_path, tmp_path / "ids.csv", "ids or labels"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read_pairs(folder, features)
 
 
 def test_a_name_matches_one_photo_or_none():

@@ -21,7 +21,7 @@ KINDS = {
     "model file": rb"PK\x03\x04.{26}header\.npy",
     "picture": rb"\x89PNG|\xff\xd8\xff|GIF8|BM|II\*\0|MM\0\*|RIFF....WEBP|P[1-6]\s"
     rb"|\0\0\0.(ftyp|jP)",
-    "histogram file": rb"\x93NUMPY|[-+\d.e,\s\[\]]*\Z",
+    "histogram file": rb"\x93NUMPY(?![^}]*f\d[^}]*\b128\b)|[-+\d.e,\s\[\]]*\Z",  # not centroids
     "list of labels": rb"[\d ]*\s*\Z",
     "file of scores": rb'\{\s*"model"',
 }

@@ -46,13 +46,19 @@ def visualize_classifier(
             f"there are {len(vector)} weights, but the model's vectors have {features.length} "
             "values"
         )
-    cells = np.maximum(features.coding.pyramid.finest_values(vector.astype(np.float64)), 0)
-    if not cells.any():
+    positive, coding, layout = (
+        np.maximum(vector.astype(np.float64), 0),
+        features.coding,
+        features.layout(),
+    )
+    pyramid, bags = coding.pyramid.likeliest(positive), []
+    if not pyramid.finest_values(positive).any():
         raise InputError("no weight is positive, so no word speaks for this class")
-    cells[~cells.any(axis=1)] = cells.sum(axis=0)
-    layout = features.layout()
-    bag = Bag(np.stack(list(map(apportion, cells, layout.cell_sizes))), layout)
-    return rebuild(model, bag, config, renderer, seed)
+    for order in coding.orders(pyramid):
+        cells = order.finest_values(positive).copy()
+        cells[~cells.any(axis=1)] = cells.sum(axis=0)
+        bags.append(Bag(np.stack(list(map(apportion, cells, layout.cell_sizes))), layout))
+    return rebuild(model, model.likelier(bags), config, renderer, seed)
 
 
 def _class_weights(weights: Any, target: Any) -> np.ndarray:

@@ -67,6 +67,8 @@ def report(
     check_output(output, "web page", model, config, *(path for _, path in files))
     model, settings = as_model(model).with_form(**form), read_config(config)
     check_settings(model, settings, renderer, seed)
+    if isinstance(model.features, OpaqueFeatures) and searches != 4:
+        raise InputError("this model draws straight from the vector, with no searches")
     if (key, index_base) != (None, None) and all(p.suffix.lower() in SUFFIXES for _, p in files):
         raise InputError("key and index_base apply only to files of histograms")
     subjects: list[tuple[str, Any]] = []

@@ -3,13 +3,16 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from mrf_recon._utils.outputs import check_output
 from mrf_recon.cli import options as shared
 from mrf_recon.errors import InputError
+from mrf_recon.formats.histograms.names import Wanted
 from mrf_recon.formats.histograms.read import read_vector
-from mrf_recon.formats.pairs import match_names, read_features, read_pairs
+from mrf_recon.formats.pairs import best_names, read_features, read_pairs
+from mrf_recon.formats.vocabulary import read_vocabulary, words_in
 from mrf_recon.models.adaptation.adapt import adapt
 
 _EXAMPLES = 24
@@ -53,14 +56,14 @@ def run(options: Namespace) -> None:
         raise InputError("--photos and --features go together: give both or neither")
     if not (options.example or options.features):
         shared.refuse(options, "without examples", "key", "index_base")
-    examples = [(photo, _vector_of(photo, file, options)) for photo, file in options.example]
+    vocabulary = read_vocabulary(options.vocabulary)
+    wanted = Wanted(None, words_in(vocabulary), None, options.index_base, options.key)
+    examples = [(photo, _vector_of(photo, file, wanted)) for photo, file in options.example]
     if options.features:
-        pairs, _ = read_pairs(
-            options.photos, options.features, None, options.index_base, options.key, spare=True
-        )
+        pairs, _ = read_pairs(options.photos, options.features, wanted, spare=True)
         examples += [(pair.path, pair.values) for pair in pairs[:: 1 + len(pairs) // _EXAMPLES]]
     model = adapt(
-        options.vocabulary, window=options.window and [w for part in options.window for w in part],
+        vocabulary, window=options.window and [w for part in options.window for w in part],
         step=options.step, start=options.start, descriptor=options.descriptor,
         examples=examples or None, progress=not options.quiet, **shared.form(options),
     )  # fmt: skip
@@ -68,17 +71,19 @@ def run(options: Namespace) -> None:
     print(f"wrote {options.output}")
 
 
-def _vector_of(photo: str, file: str, options: Namespace) -> ArrayLike:
+def _vector_of(photo: str, file: str, wanted: Wanted) -> ArrayLike:
     """The file's only vector, or the one that is named after the photo."""
-    entries = read_features(file, None, options.index_base, options.key, None)
-    if len(entries) == 1:
-        return entries[0].values
-    matched = match_names([name for name, _ in entries], [Path(photo).absolute().as_posix()])
-    found = [values for (_, values), match in zip(entries, matched, strict=True) if match]
-    if len(found) == 1:
-        return found[0]
-    if any(name for name, _ in entries) or entries[0].values.shape[1] > 2:
-        raise InputError(
-            f"{file} holds {len(entries)} vectors, and {len(found)} are named after {photo}"
-        )
-    return read_vector(file, "histogram")  # one value a line
+    records = read_features(file, wanted)
+    matched = best_names(records, [Path(photo).absolute().as_posix()])[1]
+    found = [
+        values
+        for (_, values), match in zip(records, matched, strict=True)
+        if match or len(records) == 1
+    ]
+    if len(found) == 1 and np.prod(getattr(found[0], "shape", 3)) > 2:
+        return found[0]  # type: ignore[return-value]
+    if all(np.prod(getattr(values, "shape", 3)) <= 2 for _, values in records):
+        return read_vector(file, "histogram")  # one value a line
+    raise InputError(
+        f"{file} holds {len(records)} vectors, and {len(found)} are named after {photo}"
+    )

@@ -14,6 +14,7 @@ from mrf_recon.evaluation.samples import evenly, named_images
 from mrf_recon.evaluation.scoring import format_table, load_cases, mean_scores, score_case
 from mrf_recon.evaluation.sheets import contact_sheet
 from mrf_recon.features.images import save_picture
+from mrf_recon.formats.histograms.names import Wanted
 from mrf_recon.formats.pairs import read_pairs
 
 _MOST_ON_SHEET = 200
@@ -47,9 +48,8 @@ def run(options: Namespace) -> int:
     if options.features is None:
         shared.refuse(options, "without --features", "key", "index_base")
     else:
-        pairs, left_over = read_pairs(
-            options.folder, options.features, model.features.length, options.index_base, options.key
-        )
+        wanted = Wanted(model.features.length, None, None, options.index_base, options.key)
+        pairs, left_over = read_pairs(options.folder, options.features, wanted)
         images = {pair.name: pair.path for pair in pairs}
         vectors = {pair.name: pair.values for pair in pairs}
     images = {name: images[name] for name in evenly(list(images), options.limit)}

@@ -91,6 +91,8 @@ def _one(hist: ArrayLike, settings: shared.Settings, options: Namespace) -> int:
     image_format(options.output)
     check_output(options.output, "picture", *options.histograms, *shared.inputs(options))
     shared.refuse(options, "to one picture; name a folder with -o", "scheduler")
+    if options.overwrite:
+        raise InputError("--overwrite applies only to a folder of pictures")
     if options.jobs == 0:
         raise InputError("the number of jobs can't be 0; use -1 for every core")
     threads = options.jobs if options.jobs > 0 else None

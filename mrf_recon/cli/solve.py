@@ -16,13 +16,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         "-o", "--output", help="a text file for the labels, from 0 (default: print them)"
     )
     parser.add_argument(
-        "--evidence", metavar="FILE", help="for a UAI model (default: FILE.evid, if there is one)"
+        "--evidence",
+        metavar="FILE",
+        default=True,
+        help="for a UAI model (default: FILE.evid, if there is one)",
     )
     parser.add_argument(
         "--no-evidence",
         dest="evidence",
         action="store_false",
-        default=None,
+        default=True,
         help="ignore that file",
     )
     shared.add_solver(parser)
@@ -31,8 +34,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     config = shared.solver_config(options)
     if options.output:
-        evidence = options.evidence or evidence_beside(Path(options.file))
-        check_output(options.output, "list of labels", options.file, options.config, evidence)
+        evidence = options.evidence, evidence_beside(Path(options.file))
+        check_output(options.output, "list of labels", options.file, options.config, *evidence)
     mrf = read_mrf(options.file, options.evidence)
     try:
         solution = solve(mrf, config, seed=options.seed, progress=not options.quiet)

@@ -41,6 +41,10 @@ class Cells(NamedTuple):
         """The values before a square root was taken."""
         return Cells(self.values**2, 2 * self.values * self.slack)
 
+    def one_factor(self) -> bool:
+        """Whether all cells are one multiple of whole counts, so that their totals compare."""
+        return smallest_counts(self.values.ravel(), self.slack.ravel()) is not None
+
     def counts(self) -> np.ndarray | None:
         """The smallest whole counts that fit, with one factor for the level or one a cell."""
         together = smallest_counts(self.values.ravel(), self.slack.ravel())
@@ -141,12 +145,14 @@ class Coding:
                 raise InputError("the histogram uses a word whose idf is 0; is this the right idf?")
             values, slack = values / (idf + (idf == 0)), slack / np.abs(idf + (idf == 0))
         _refuse_negative(values)
-        orders = [pyramid]
-        if not self.order_known and min(pyramid.finest) > 1:
-            orders.append(dataclasses.replace(pyramid, by_column=True))
-        for order in orders:
+        for order in self.orders(pyramid):
             cells = Cells(order.finest_values(values), order.finest_values(slack))
             yield cells.squared() if self.weighting == "sqrt" else cells
+
+    def orders(self, pyramid: Pyramid) -> list[Pyramid]:
+        """The pyramid; and if the order of its cells is not known, the same by column."""
+        unsure = not self.order_known and min(pyramid.finest) > 1
+        return [pyramid, dataclasses.replace(pyramid, by_column=True)][: 1 + unsure]
 
     def unscaled(self, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values before any z-scoring, and how far saving may have moved each."""
@@ -155,8 +161,13 @@ class Coding:
         digits = max(1e-4, 2 * float(np.finfo(vector.dtype).eps) if vector.dtype.kind == "f" else 0)
         slack = 2e-6 * min(1, 1e3 * np.abs(values).max()) + digits * np.abs(values)
         if self.mean is not None and self.scale is not None:
-            values, slack = values * self.scale + self.mean, slack * self.scale
-            slack += digits * np.abs(self.mean)
+            rounded = all((part == part.round(6)).all() for part in (self.mean, self.scale))
+            slack = (
+                slack * self.scale
+                + digits * np.abs(self.mean)
+                + rounded * 6e-7 * (1 + np.abs(values))
+            )
+            values = values * self.scale + self.mean
             values[np.abs(values) <= slack] = 0
         if not values.any():
             raise InputError("the histogram is empty: every value is 0")

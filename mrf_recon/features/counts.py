@@ -10,8 +10,13 @@ from mrf_recon.errors import InputError
 _LEAST_COUNT = 400  # the rarest word of a histogram is taken to occur no more often
 
 
-def as_vector(values: ArrayLike | InputError, what: str = "the histogram") -> np.ndarray:
-    """A list, row, column or sparse row as a finite vector, keeping its dtype."""
+def as_vector(
+    values: ArrayLike | InputError, what: str = "the histogram", block: bool = False
+) -> np.ndarray:
+    """A list, row, column or sparse row as a finite vector, keeping its dtype.
+
+    With `block`, a matrix is one vector too, row by row.
+    """
     if isinstance(values, InputError):  # an unusable row of a file
         raise values
     try:
@@ -22,7 +27,7 @@ def as_vector(values: ArrayLike | InputError, what: str = "the histogram") -> np
         raise InputError(
             f"{what} must be an array of real numbers, not {type(values).__name__} of {array.dtype}"
         )
-    if np.prod(array.shape) > max(array.shape):
+    if np.prod(array.shape) > max(array.shape) and not block:
         raise InputError(f"{what} has shape {array.shape}; for several, use reconstruct_many")
     vector = (array if isinstance(array, np.ndarray) else array.toarray()).ravel()
     if (place := first(~np.isfinite(vector))) is not None:

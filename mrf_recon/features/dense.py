@@ -107,6 +107,8 @@ class DenseFeatures(WordFeatures):
         if not values.any():
             raise InputError("the histogram is empty: every value of its finest level is 0")
         binary = self.coding.weighting == "binary" or (counts is not None and counts.max() == 1)
+        if counts is not None and not binary and cells.one_factor():
+            _refuse_scattered(counts.sum(axis=1).reshape(self.coding.pyramid.finest))
         layout = self._layout(None if counts is None or binary else counts.sum(axis=1))
         if binary:
             present = np.sign(values)
@@ -157,3 +159,17 @@ class DenseFeatures(WordFeatures):
         size = sampling.guess_size(totals, level)
         # A common factor, or a level's weight, can put the total far out.
         return sampling.layout(size, level) if 40 <= max(size) <= 8192 else self.layout()
+
+
+def _refuse_scattered(totals: np.ndarray) -> None:
+    """On a grid, a cell's total is its rows times its columns."""
+    rows, cols = totals.sum(axis=1), totals.sum(axis=0)
+    apart = np.abs(totals - np.outer(rows, cols) / totals.sum()).sum() / totals.sum()
+    if totals.sum() > 2 * totals.size and (
+        apart > 0.07 + 8 / totals.sum() or any(s.max() > 3 * s.min() + len(s) for s in (rows, cols))
+    ):
+        raise InputError(
+            f"the pyramid's cells hold from {totals.min()} to {totals.max()} of its {totals.sum()} "
+            "words, which no grid gives: for detected keypoints use 'train --features'; if only "
+            "flat windows were dropped, weighting 'soft' takes the vector as it is"
+        )

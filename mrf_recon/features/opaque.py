@@ -29,9 +29,11 @@ class OpaqueFeatures:
 
     def vector(self, values: ArrayLike) -> np.ndarray:
         """A checked vector."""
-        vector = as_vector(values, "the vector")
+        vector = as_vector(values, "the vector", block=True)
         if len(vector) != self.length:
             raise InputError(
                 f"the vector has length {len(vector)}, but the model learned from {self.length}"
             )
+        if np.abs(vector).max() > 1e15:
+            raise InputError("the vector holds values beyond 1e15")
         return vector.astype(np.float64)

@@ -118,13 +118,21 @@ class Pyramid:
         """This pyramid, or the same levels stored in the way that this vector shows."""
         if self.cells == 1 or self.misfit(vector) < 1e-4:
             return self
-        best = min(self._rearranged(), key=lambda other: round(other.misfit(vector), 4))
+        best = self._best(vector)
         if best.misfit(vector) > _STRAY:
             raise InputError(
                 f"the fine cells of pyramid {self} do not add up to its coarse ones, in any order "
-                "of levels, cell by cell or word by word; are these its levels?"
+                "of levels, however they are interleaved; are its levels and storage as stated?"
             )
         return best
+
+    def likeliest(self, weights: np.ndarray) -> "Pyramid":
+        """`settled` for values that only roughly add up, as a classifier's positive weights do."""
+        best = self._best(weights)
+        return best if best.misfit(weights) < 0.7 * self.misfit(weights) else self
+
+    def _best(self, vector: np.ndarray) -> "Pyramid":
+        return min(self._rearranged(), key=lambda other: round(other.misfit(vector), 4))
 
     def _rearranged(self) -> Iterator["Pyramid"]:
         orders = (
@@ -132,5 +140,7 @@ class Pyramid:
             if len(self.levels) < 5
             else [self.levels, self.levels[::-1]]
         )
-        for levels, storage in itertools.product(orders, (self.storage, *STORAGES)):
+        for levels, storage in itertools.product(
+            orders, STORAGES if self.storage == "cells" else [self.storage]
+        ):
             yield dataclasses.replace(self, levels=levels, storage=storage)

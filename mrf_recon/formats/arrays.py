@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import struct
 import tokenize
@@ -195,7 +196,8 @@ def _tidy(node: Tree) -> Tree:
             node.check_format(full_check=True)
         return sparse.csr_array(node.reshape(1, -1) if node.ndim == 1 else node)
     if isinstance(node, np.ndarray) and not (node.dtype.kind in "biuf" and node.ndim):
-        node = np.strings.strip(node.astype(str)) if node.dtype.kind in "SU" else node
+        if node.dtype.kind in "SU" and node.ndim:  # names, even if they are digits
+            return [os.fsdecode(name).strip() for name in node.ravel().tolist()]
         node = list(node.ravel()) if node.ndim else node.item()
     if not isinstance(node, list):
         return node

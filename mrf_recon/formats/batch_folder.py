@@ -9,6 +9,7 @@ import hashlib
 import io
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -51,16 +52,34 @@ def prepare(folder: Path) -> None:
         remove_partial_files(place)
 
 
-def file_name(wanted: object, row: int, taken: set[str], folder: Path | None) -> str:
+def file_name(wanted: object, row: int, taken: set[str]) -> str:
     """A name that is safe on any system, and not among those `taken`, to which it is added."""
     name = re.sub(r"[^\w.+ -]", "_", str(wanted)).encode()[:200].decode(errors="ignore")
     name = name.strip(". -") or str(row)
-    if _DEVICE.fullmatch(name) and not (folder and (folder / f"{name}.png").is_file()):
+    if _DEVICE.fullmatch(name):
         name = f"_{name}"
     while name.casefold() in taken:
         name = f"{name}_{row}"
     taken.add(name.casefold())
     return name
+
+
+def old_pictures(folder: Path) -> dict[str, list[Path]]:
+    """The pictures of format version 1, which named some rows otherwise, by histogram."""
+    found = defaultdict(list)
+    for path in sorted(folder.glob("*.png")):
+        if not _record_path(path).exists() and "words" in (note := _note(path)):
+            found[note["key"].split()[0]].append(path)
+    return dict(found)
+
+
+def _note(path: Path) -> Record:
+    try:
+        with Image.open(path) as picture:
+            note = dict(json.loads(picture.info[_NOTE]))
+        return note if len(note["key"].split()) == 2 else {}
+    except (OSError, KeyError, ValueError, TypeError, AttributeError):
+        return {}
 
 
 def find(
@@ -72,12 +91,9 @@ def find(
     """
     if not path.exists():
         return None
-    try:
-        with Image.open(path) as picture:
-            note = dict(json.loads(picture.info[_NOTE]))
-        histogram, _ = note["key"].split()
-    except (OSError, KeyError, ValueError, TypeError, AttributeError):
-        raise InputError(f"{path} exists and is not a batch result, so it was left alone") from None
+    if not (note := _note(path)):
+        raise InputError(f"{path} exists and is not a batch result, so it was left alone")
+    histogram = note["key"].split()[0]
     old = "words" in note
     keys = old_keys() if old else [str(key)]
     if not any(ours.startswith(histogram) for ours in keys):

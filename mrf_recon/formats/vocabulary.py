@@ -11,8 +11,7 @@ from mrf_recon._utils.validation import expect
 from mrf_recon.errors import InputError
 from mrf_recon.formats.arrays import READERS, arrays_in, read_tree
 from mrf_recon.formats.files import suffix_of
-from mrf_recon.formats.histograms.entries import dense_rows
-from mrf_recon.formats.histograms.read import read_vectors
+from mrf_recon.formats.histograms.read import read_matrix
 
 _NAMES = ("vocab", "cent", "codebook", "dictionary", "words", "cluster")
 
@@ -25,7 +24,10 @@ def read_vocabulary(source: object) -> np.ndarray:
         if not hasattr(source, "cluster_centers_"):
             raise InputError(f"this {type(source).__name__} has no cluster_centers_; fit it first")
         source = source.cluster_centers_
-    matrix = np.asarray(source)
+    try:
+        matrix = np.asarray(source)
+    except ValueError as error:
+        raise InputError("the vocabulary's rows differ in length") from error
     if matrix.ndim == 2:
         limits.check(
             "the vocabulary",
@@ -41,12 +43,14 @@ def read_vocabulary(source: object) -> np.ndarray:
     return np.array(matrix, np.float64 if matrix.dtype == np.float64 else np.float32)
 
 
+def words_in(centroids: np.ndarray) -> int:
+    """The number of words in a SIFT vocabulary that is stored either way round."""
+    return int(len(centroids) if centroids.shape[1] == 128 else centroids.shape[1])
+
+
 def _only_matrix(path: Path) -> np.ndarray:
     if suffix_of(path) not in READERS:
-        rows = [values for _, values in read_vectors(path, None)]
-        if faults := [row for row in rows if isinstance(row, InputError)]:
-            raise InputError(f"{path}: {faults[0]}")
-        return dense_rows(rows)
+        return read_matrix(path)
     matrices = {
         name: array
         for name, array in arrays_in(read_tree(path))

@@ -150,7 +150,10 @@ class Model:
         A square pyramid adds up whether its cells go by row or by column. If nobody has said
         which, a brief search of each shows which lets the cells join up.
         """
-        bags = self.word_features.bags(hist)
+        return self.likelier(self.word_features.bags(hist))
+
+    def likelier(self, bags: list[Bag]) -> Bag:
+        """Of a bag with its cells by row and perhaps by column, the one whose cells join up."""
         if len(bags) == 1 or np.array_equal(bags[0].counts, bags[1].counts):
             return bags[0]
         by_row, by_column = (self._brief_energy(bag) for bag in bags)
@@ -180,7 +183,7 @@ class Model:
 
     def renderer_name(self, renderer: str | None = None) -> str:
         """Check a renderer's name. None means the first, which is "decoder" if there is one."""
-        name = next(iter(self.renderers)) if renderer is None else str(renderer).lower()
+        name = next(iter(self.renderers), "") if renderer is None else str(renderer).lower()
         if name not in self.renderers:
             raise unknown("renderer", renderer, self.renderers)
         return name

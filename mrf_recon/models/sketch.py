@@ -27,6 +27,7 @@ from mrf_recon.rendering.blend import resized
 
 Kind = Literal["exact", "loose", "cells", "foreign"]
 GENERIC_SIGNS = 6  # the first signs, which need no particular descriptor
+_TEMPERATURE = 0.25  # energy a site
 _SMALL = 225  # sites
 _CHILDREN = 2.4e8  # for each search, times the sites and the labels
 
@@ -123,16 +124,18 @@ def drawn(model: Model, bag: Bag, searches: list[Search], renderer: str) -> list
     return pictures
 
 
-def framed(bag: Bag, pictures: list[np.ndarray]) -> np.ndarray:
-    """The photo's part of the pictures' mean."""
-    return bag.layout.frame(np.mean(pictures, axis=0)).clip(0, 1)
+def framed(bag: Bag, searches: list[Search], pictures: list[np.ndarray]) -> np.ndarray:
+    """The photo's part of the searches' mean picture, in which a lower energy counts for more."""
+    energies = np.array([one.solution.energy for one in searches])
+    weights = np.exp((energies.min() - energies) / (_TEMPERATURE * bag.geometry.sites))
+    return bag.layout.frame(np.average(pictures, 0, weights)).clip(0, 1)
 
 
 def sketch(model: Model, bag: Bag, searches: list[Search], shader: dict[str, np.ndarray]) -> Sketch:
     """Everything that a `Blend` takes."""
     kind, layout, renderer = kind_of_bag(model, bag), bag.layout, model.renderer_name()
     whole = drawn(model, bag, searches, renderer)
-    pictures, score = [framed(bag, whole)], cohesion(model, bag)
+    pictures, score = [framed(bag, searches, whole)], cohesion(model, bag)
     signs = [
         *np.mean([one.bonds for one in searches], axis=0),
         np.log1p(max(score, 0)),

@@ -127,4 +127,6 @@ def _build(archive: Any) -> Fields:
             )
         return from_mapping(PARTS[kind], values, kind)
 
-    return {name: revive(v) for name, v in header.items() if name not in ("format", "version")}
+    fields = {name: revive(v) for name, v in header.items() if name not in ("format", "version")}
+    arrays.clear()  # `revive` refers to itself, and would keep them until the next collection
+    return fields

@@ -89,6 +89,8 @@ class Direct:
 
     def plausibility(self, vector: np.ndarray) -> bool | None:
         """Whether the vector is like those of the training; None if the check can't tell."""
+        if not vector.any():
+            return False
         return (
             None if self.usual is None else bool(self.projection(vector[None])[1][0] <= self.usual)
         )

@@ -52,7 +52,7 @@ def train_on_pairs(
         examples = []
         for k in chosen:
             with suppress(InputError):  # it is named below
-                examples.append((load_grey(pairs[k].path), as_vector(pairs[k].values)))
+                examples.append((load_grey(pairs[k].path), as_vector(pairs[k].values, block=True)))
         model = adapt(vocabulary, examples=examples, progress=not quiet, **form)
     else:
         OpaqueFeatures(0).amended(form)
@@ -116,7 +116,11 @@ def _thumbnail(source: Source) -> tuple[int, np.ndarray, tuple[int, ...]]:
 
 def _inputs(pairs: Sequence[Pair], model: Model | None) -> tuple[list[Pair], np.ndarray]:
     """The pairs whose vectors are usable, and what the direct estimate sees of each."""
-    length = Counter(int(np.prod(np.shape(pair.values))) for pair in pairs).most_common(1)[0][0]
+    lengths: Counter[int] = Counter()
+    for pair in pairs[:: 1 + len(pairs) // 200]:
+        with suppress(InputError):  # it is named below
+            lengths[len(as_vector(pair.values, block=True))] += 1
+    length = max(lengths, key=lengths.__getitem__, default=0)
     limits.check_memory(
         f"learning from {len(pairs):,} vectors of length {length:,}", 12.0 * len(pairs) * length
     )

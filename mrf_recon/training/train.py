@@ -13,8 +13,9 @@ from mrf_recon.errors import InputError, import_extra
 from mrf_recon.features.coding import Form, check_form
 from mrf_recon.features.descriptors import Extractor
 from mrf_recon.features.images import find_images
+from mrf_recon.formats.histograms.names import Wanted
 from mrf_recon.formats.pairs import FeaturesLike, read_pairs
-from mrf_recon.formats.vocabulary import read_vocabulary
+from mrf_recon.formats.vocabulary import read_vocabulary, words_in
 from mrf_recon.models.model import Model
 from mrf_recon.training.from_pairs import train_on_pairs
 from mrf_recon.training.pipeline import GridTraining
@@ -73,8 +74,10 @@ def train(
         check_pairs_recipe(recipe)
         if settings.direct.max_steps:
             import_extra("torch", "train")
-        pairs, _ = read_pairs(folder, features, None, index_base, key)
-        model = train_on_pairs(pairs, vocabulary, form, settings, workers, not progress)
+        centroids = None if vocabulary is None else read_vocabulary(vocabulary)
+        words = None if centroids is None else words_in(centroids)
+        pairs, _ = read_pairs(folder, features, Wanted(None, words, None, index_base, key))
+        model = train_on_pairs(pairs, centroids, form, settings, workers, not progress)
         if output is not None:
             model.save(output)
         return model

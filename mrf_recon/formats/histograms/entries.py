@@ -20,27 +20,30 @@ class Entry(NamedTuple):
 
 def entries_of(hists: Any) -> Iterator[Entry]:
     """The rows of a matrix, DataFrame, mapping or iterable, with their names or ""."""
+    if hasattr(hists, "iloc"):
+        return iter(named_entries(records_of(hists)))
+    return (Entry("".join(fields), values) for fields, values in records_of(hists))
+
+
+def records_of(hists: Any) -> Iterable[Record]:
+    """The same rows, each with every field that might name it."""
+    if hasattr(hists, "iloc") and hists.ndim == 2:
+        return _frame_records(hists)
+    if isinstance(hists, Mapping) or (hasattr(hists, "iloc") and hists.dtype == object):
+        return (([str(name)], values) for name, values in hists.items())
     if sparse.issparse(hists) and hists.ndim == 2:
         matrix = sparse.csr_array(hists)
-        hists = (matrix[k : k + 1] for k in range(matrix.shape[0]))
-    elif hasattr(hists, "iloc") and hists.ndim == 2:
-        hists = _frame_entries(hists)
-    elif hasattr(hists, "iloc"):  # a Series of arrays
-        hists = (
-            [Entry("" if k == row else str(k), v) for row, (k, v) in enumerate(hists.items())]
-            if hists.dtype == object
-            else hists.to_numpy()
-        )
-    elif hasattr(hists, "to_numpy"):
-        hists = hists.to_numpy()
+        return (((), matrix[k : k + 1]) for k in range(matrix.shape[0]))
+    hists = hists.to_numpy() if hasattr(hists, "to_numpy") else hists
     one_row = isinstance(hists, np.ndarray | list | tuple) and len(hists) and np.isscalar(hists[0])
     if one_row or isinstance(hists, str | Path) or not isinstance(hists, Iterable):
-        raise InputError(
-            "reconstruct_many takes several histograms, one a row; for one, use reconstruct"
-        )
-    if isinstance(hists, Mapping):
-        return (Entry(str(name), values) for name, values in hists.items())
-    return (row if isinstance(row, Entry) else Entry("", row) for row in hists)
+        raise InputError("this takes several histograms, one a row; for one, use reconstruct")
+    return (
+        ([str(row[0])], row[1])
+        if isinstance(row, tuple) and len(row) == 2 and isinstance(row[0], str | Path)
+        else ((), row)
+        for row in hists
+    )
 
 
 def dense_rows(rows: Iterable[Any]) -> np.ndarray:
@@ -48,8 +51,8 @@ def dense_rows(rows: Iterable[Any]) -> np.ndarray:
     return np.vstack([row.toarray() if sparse.issparse(row) else row for row in rows])
 
 
-def _frame_entries(frame: Any) -> list[Entry]:
-    """A pandas DataFrame's rows, named by its index or a column of text."""
+def _frame_records(frame: Any) -> Iterator[Record]:
+    """A pandas DataFrame's rows, with its index and its columns of text."""
     numeric = [k for k, dtype in enumerate(frame.dtypes) if dtype.kind in "biuf"]
     numbered = word_places(list(map(str, frame.columns)), max(2, len(numeric) // 2 + 1))
     places = numbered or numeric
@@ -59,7 +62,7 @@ def _frame_entries(frame: Any) -> list[Entry]:
     except ValueError as error:
         raise InputError(f"the DataFrame holds a value that is not a number: {error}") from error
     fields = ([str(cell) for cell in row] for row in others.itertuples())
-    return named_entries(zip(fields, values, strict=True))
+    return zip(fields, values, strict=True)
 
 
 def named_entries(records: Iterable[Record]) -> list[Entry]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mrf_recon._utils import limits
 from mrf_recon.errors import InputError
-from mrf_recon.formats.histograms.names import NUMBER, Record
+from mrf_recon.formats.histograms.names import NUMBER, Record, Wanted
 
 SUFFIXES = (".libsvm", ".svm", ".svmlight")
 _ENTRY = re.compile(r"(\d{1,12}):([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
@@ -21,8 +21,9 @@ def looks_like_libsvm(text: str) -> bool:
     return bool(_LINE.search(text[:1_000_000]))
 
 
-def libsvm_records(text: str, length: int | None, index_base: int | None) -> Iterator[Record]:
+def libsvm_records(text: str, wanted: Wanted) -> Iterator[Record]:
     """One histogram a line. The index base is taken from the file only where the file proves it."""
+    length, index_base = wanted.length, wanted.index_base
     lines = [
         (k, tokens)
         for k, line in enumerate(text.split("\n"), 1)
@@ -35,7 +36,12 @@ def libsvm_records(text: str, length: int | None, index_base: int | None) -> Ite
     if index_base is None and indices:
         index_base = _proven_base(text, indices, length)
     index_base = index_base or 0
-    length = length or max((int(row.max(initial=0)) for row in indices), default=0) + 1 - index_base
+    if length is None:  # unused words at the end leave no trace, so round up to whole cells
+        highest, words = (
+            max((int(row.max(initial=0)) for row in indices), default=0),
+            wanted.words or 1,
+        )
+        length = -(-(highest + 1 - index_base) // words) * words
     limits.check_memory("a row", 8.0 * length, limits.FILE_BYTES)
     for row in rows:
         if isinstance(row, InputError):

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,15 +14,32 @@ from mrf_recon.errors import InputError
 # The fields that might name a row, and its values or why it has none.
 Record = tuple[Sequence[str], np.ndarray | sparse.csr_array | InputError]
 
+UNREADABLE = "\0"  # a field that is there, but pickled
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|(?i:[-+]?(nan|inf))")
 _NUMBERED = re.compile(r"(\D*)(\d{1,9})(\D*)")
+
+
+class Wanted(NamedTuple):
+    """What a reader looks for."""
+
+    length: int | None = None  # by default the file's usual one
+    words: int | None = None  # a histogram may be stored with rows this long; by default any
+    rows: int | None = None  # the likely number of histograms, which tells a table's sides apart
+    index_base: int | None = None
+    key: str | None = None
+
+
+def named_alike(one: str, other: str) -> bool:
+    """Whether two names seem to be of one series: file names, or alike but for numbers."""
+    shapes = [re.sub(r"\d+", "0", re.sub(r"^.$|.*\.[A-Za-z]{3,4}$", "?", n)) for n in (one, other)]
+    return bool(one) and shapes[0] == shapes[1]
 
 
 def choose_names(rows: Sequence[Sequence[str]]) -> list[str]:
     """The first column of distinct text, or else a leading one of distinct ids; "" for no name."""
     texts, ids = [], []
     for place, column in enumerate(zip_longest(*rows, fillvalue="")):
-        given = [cell for cell in column if cell]
+        given = [cell for cell in column if cell not in ("", UNREADABLE)]
         if 2 * len(given) <= len(column) or len(set(given)) < len(given):
             continue
         if not all(map(NUMBER.fullmatch, given)):

@@ -12,8 +12,8 @@ from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.formats.arrays import READERS, read_tree
 from mrf_recon.formats.files import FOREIGN_SUFFIXES, read_text, suffix_of, unpacked_name
 from mrf_recon.formats.histograms import libsvm, trees
-from mrf_recon.formats.histograms.entries import Entry, dense_rows, named_entries
-from mrf_recon.formats.histograms.names import word_places
+from mrf_recon.formats.histograms.entries import Entry, compact_row, dense_rows, named_entries
+from mrf_recon.formats.histograms.names import Record, Wanted, word_places
 from mrf_recon.formats.histograms.tables import table_records
 from mrf_recon.models.loading import ModelLike, as_model
 
@@ -38,26 +38,19 @@ def read_histograms(
     >>> mrf_recon.reconstruct_many(mrf_recon.read_histograms("features.mat"), "pictures/")
     """
     features = as_model(model).with_form(**form).features
-    cells = 1 if isinstance(features, OpaqueFeatures) else features.coding.pyramid.cells
-    entries = read_vectors(Path(path), features.length, cells, index_base, key)
+    words = None if isinstance(features, OpaqueFeatures) else len(features.vocabulary)
+    entries = named_entries(
+        read_records(Path(path), Wanted(features.length, words, None, index_base, key))
+    )
     stem = unpacked_name(Path(path)).stem
     if len(entries) == 1:
         return [Entry(stem, entries[0].values)]
     return [Entry(name or f"{stem}_{k:04d}", values) for k, (name, values) in enumerate(entries)]
 
 
-def read_vectors(
-    path: Path,
-    length: int | None,
-    cells: int = 1,
-    index_base: int | None = None,
-    key: str | None = None,
-    rows: int | None = None,
-) -> list[Entry]:
-    """Each vector under the file's own name for it, or "".
-
-    Without `length`, the file's usual one; `rows`, the likely number, tells a matrix's sides apart.
-    """
+def read_records(path: Path, wanted: Wanted) -> list[Record]:
+    """Each vector of a file, with the fields that might name it."""
+    index_base, key = wanted.index_base, wanted.key
     suffix = suffix_of(path)
     content = read_tree(path) if suffix in READERS else read_text(path)
     is_libsvm = suffix in libsvm.SUFFIXES or (
@@ -65,42 +58,39 @@ def read_vectors(
     )
     try:
         if index_base is not None and not (is_libsvm and index_base in (0, 1)):
-            raise InputError(
-                f"an index base is 0 or 1, and applies only to libsvm files, not {index_base!r} "
-                "here"
-            )
+            raise InputError("an index base is 0 or 1, and applies only to libsvm files")
         if key is not None and suffix not in READERS:
             raise InputError(f"a text file has no named arrays, so key {key!r} can't apply")
         if suffix in READERS:
-            records = trees.tree_records(content, length, cells, key, rows)
+            records = trees.tree_records(content, wanted)
         elif is_libsvm:
-            records = libsvm.libsvm_records(content, length, index_base)
+            records = libsvm.libsvm_records(content, wanted)
         else:
-            records = table_records(content, length)
-        entries = named_entries(records)
+            records = table_records(content, wanted)
+        found = [(fields, compact_row(row)) for fields, row in records]
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    if not entries:
+    if not found:
         raise InputError(f"{path} holds no histogram")
-    return entries
+    return found
+
+
+def read_matrix(path: Path, key: str | None = None) -> np.ndarray:
+    """A file's rows, all of which must be usable."""
+    rows = [values for _, values in read_records(path, Wanted(key=key))]
+    if faults := [row for row in rows if isinstance(row, InputError)]:
+        raise InputError(f"{path}: {faults[0]}")
+    return dense_rows(rows)
 
 
 def read_vector(path: PathLike, name: str) -> np.ndarray:
     """The one vector in a file, or the one called `name` or so: an idf, a mean or a scale."""
     file = Path(path)
-    if suffix_of(file) in READERS:
-        tree = read_tree(file)
-        keys = (
-            [key for key in tree if key.lower().strip("_") == name]
-            if isinstance(tree, dict)
-            else []
-        )
-        rows = [values for _, values in read_vectors(file, None, key=next(iter(keys), None))]
-    else:
-        rows = [values for _, values in read_vectors(file, None)]
-    if faults := [row for row in rows if isinstance(row, InputError)]:
-        raise InputError(f"{path}: {faults[0]}")
-    matrix = dense_rows(rows)
+    tree = read_tree(file) if suffix_of(file) in READERS else None
+    keys = (
+        key for key in (tree if isinstance(tree, dict) else ()) if key.lower().strip("_") == name
+    )
+    matrix = read_matrix(file, next(keys, None))
     if matrix.shape[1] == 2 and word_places([f"{value:g}" for value in matrix[:, 0]], len(matrix)):
         matrix = matrix[np.argsort(matrix[:, 0]), 1:]  # a word and its value on each line
     if min(matrix.shape) > 1:

@@ -13,23 +13,31 @@ from itertools import zip_longest
 import numpy as np
 
 from mrf_recon.errors import InputError
-from mrf_recon.formats.histograms.names import NUMBER, Record, word_places
+from mrf_recon.formats.histograms.names import NUMBER, Record, Wanted, named_alike, word_places
 
 Row = tuple[str, list[str]]  # where it is, and its cells
 _COMMENT = re.compile(r"\s*(%|```|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet's #DIV/0!
 _PRINTED = re.compile(r"(?m)^[ \t]*(?:\w+ *= *)?(?:[\w.]+\()?[\[ ]*\[([^\[\]]*)\][^\n]*")
 _DECIMAL_COMMA = re.compile(r"(?m)^\s*(0,\d{3,}|\d,\d+[eE][-+]\d+)\s*$")
 _MISSING = re.compile(r"(?i:|na|n/a|null|none)|#[A-Z/0]+[!?]?")
-_PROSE = re.compile(r"\S+ .*(?<!\.\w{3})(?<!\.\w{4})")  # several words, and no file name
+_TOTALS = ("total", "sum")
 
 
-def table_records(text: str, length: int | None) -> Iterator[Record]:
-    """One histogram a row, or one a column. Without `length`, a row of the usual width."""
+def table_records(text: str, wanted: Wanted) -> Iterator[Record]:
+    """One histogram a row, or one a column."""
+    length, text = wanted.length, re.sub(r"\][ ,]*\[", "]\n[", text)
     rows = _rows(_PRINTED.sub(lambda match: _unbracketed(match, length), text))
     if not rows:
         raise InputError("the file is empty")
     widest = max((cells for _, cells in rows), key=len)
-    if length is None:
+    body = [cells for _, cells in rows if _is_data(cells, len(widest))]
+    if (
+        length is None
+        and len(widest) - 1 <= (wanted.rows or 0) <= len(widest)
+        and len(body) > len(widest) + 1
+    ):
+        length = len(body)  # a column for each photo
+    elif length is None:
         headers = (word_places(cells, max(len(widest) // 2, 3)) for _, cells in rows[:20])
         usual = max((_numbers(cells) for _, cells in rows[len(rows) // 2 :]), key=len)
         length = max(len(next(filter(None, headers), usual)), 1)
@@ -38,7 +46,27 @@ def table_records(text: str, length: int | None) -> Iterator[Record]:
             f"it has {len(rows)} rows of up to {len(widest)} values, but the model expects "
             f"{length} in a row or a column"
         )
-    return _records(rows if len(widest) >= length else _columns(rows, length), length)
+    records = list(_records(rows if len(widest) >= length else _columns(rows, length), length))
+    if (
+        wanted.length is None
+        and (wanted.rows or 0) > 3
+        and not any(word_places(c, length) for _, c in rows[:20])
+    ):
+        _refuse_labels([values for _, values in records if isinstance(values, np.ndarray)])
+    return iter(records)
+
+
+def _refuse_labels(rows: list[np.ndarray]) -> None:
+    """With no length to go by, a column of ids or classes would pass for a feature."""
+    table = np.array(rows, ndmin=2)
+    whole = (table == np.rint(table)).all(axis=0) & table.any(axis=0)
+    for end in (0, -1) if len(rows) > 3 < table.shape[1] else ():
+        ids = len(set(table[:, end])) == len(table) > len(set(table[:, table.shape[1] // 2])) + 2
+        if whole[end] and ((table != np.rint(table)).any(axis=0).mean() > 0.5 or ids):
+            raise InputError(
+                f"the {'last' if end else 'first'} column of numbers seems to hold ids or labels; "
+                "remove it, or add a header that numbers the words"
+            )
 
 
 def _unbracketed(match: re.Match[str], length: int | None) -> str:
@@ -64,7 +92,9 @@ def _rows(text: str) -> list[Row]:
     for where, cells, line in rows:
         if not _COMMENT.match(line):
             kept.append((where, cells))
-        elif len(cells) > max(width / 2, 30):  # NumPy's header, or a name like "#1"
+        elif (
+            width > 3 and width - 2 <= len(cells) and (width > 30 or _is_data(cells[1:], width))
+        ):  # NumPy's header, or a name like "#1"
             bare = _cells(line.lstrip().lstrip("#%"), separator)
             kept.append((where, bare if word_places(bare, width // 2) else cells))
     return kept
@@ -97,8 +127,11 @@ def _columns(rows: list[Row], length: int) -> list[Row]:
     full = [k for k, (_, c) in enumerate(rows) if _numbers(c if len(c) == width else c[:1])]
     above, body = (rows[: full[0]], rows[full[0] : full[-1] + 1]) if full else ([], rows)
     heads = [cell for cell in body[0][1] if cell]
-    if len(body) == length + 1 and heads == [str(k) for k in range(len(heads))]:
-        above, body = [], body[1:]  # pandas heads unnamed columns 0, 1, 2...
+    if len(body) > length and body[-1][1][0].lower() in _TOTALS:
+        body = body[:-1]
+    counted = heads == [str(k) for k in range(len(heads))]  # as pandas heads unnamed columns
+    if len(body) == length + 1 and (counted or not _numbers(body[0][1][:1])):
+        above, body = body[: not counted], body[1:]
     for where, cells in body:
         if len(cells) > width or not (_numbers(cells) or _MISSING.fullmatch(cells[0])):
             raise InputError(f"{where} does not fit the table: {' '.join(cells)[:60]!r}")
@@ -118,6 +151,7 @@ def _records(rows: list[Row], length: int) -> Iterator[Record]:
     headers = [word_places(cells, max(length, 3)) for _, cells in rows]
     data = [k for k, (_, cells) in enumerate(rows) if not headers[k] and _is_data(cells, length)]
     top = next((k for k, header in enumerate(headers) if header), len(rows))
+    name = next((rows[k][1][0] for k in data if not _numbers(rows[k][1][:1])), "")
     header, width, totals = None, 0, np.zeros(length)
     for k, (where, cells) in enumerate(rows if data else []):
         if places := headers[k]:
@@ -125,13 +159,18 @@ def _records(rows: list[Row], length: int) -> Iterator[Record]:
                 raise InputError(f"{where} numbers {len(places)} words; the model expects {length}")
             header, width = places, len(cells)
             continue
-        outside = not data[0] <= k <= data[-1] and len(cells) == 1 and _PROSE.fullmatch(cells[0])
-        units = k < data[0] and len(cells) > length / 2 and not _numbers(cells)
-        if outside or units or any(cells == title for _, title in rows[: min(top, data[0])]):
+        # Before the first row and after the last, text is a row only if it is named like one.
+        text = (
+            not _numbers(cells[1:])
+            if k < data[0]
+            else k > data[-1] and len(cells) == 1 and " " in cells[0]
+        )
+        repeated = any(cells == title for _, title in rows[: min(top, data[0])])
+        if (text or repeated) and not (name and named_alike(cells[0], name)):
             continue
         fields, values = _row(where, cells, length, header, width)
         if not isinstance(values, InputError):
-            called_total = any(field.lower() in ("total", "sum") for field in fields)
+            called_total = any(field.lower() in _TOTALS for field in fields)
             if called_total and np.allclose(values, totals, atol=1e-4):
                 continue
             totals += values

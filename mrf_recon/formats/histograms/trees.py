@@ -1,5 +1,8 @@
 """Find the histograms in a tree of arrays. Whatever stands among them is a row too."""
 
+import math
+import numbers
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,16 +13,14 @@ from scipy import sparse
 from mrf_recon._utils.settings import unknown
 from mrf_recon.errors import InputError
 from mrf_recon.formats.arrays import Tree, arrays_in, is_array
-from mrf_recon.formats.histograms.names import Record
+from mrf_recon.formats.histograms.names import UNREADABLE, Record, Wanted, named_alike
+
+_LABELS = re.compile(r"(?i)label|class|target|shape|size|^(y|ids?)(_|$)")
 
 
-def tree_records(
-    tree: Tree, length: int | None, cells: int, key: str | None, rows: int | None
-) -> Iterator[Record]:
-    """Each row under `key`. With a pyramid of `cells`, a histogram may have a row for each.
-
-    Without `length`, it is the one that most values belong to; `rows` tells a matrix's sides apart.
-    """
+def tree_records(tree: Tree, wanted: Wanted) -> Iterator[Record]:
+    """Each row of the tree."""
+    length, words, rows, _, key = wanted
     if isinstance(tree, dict) and isinstance(tree.get(key), InputError):
         raise tree[key]
     if key is not None:
@@ -30,16 +31,21 @@ def tree_records(
             raise unknown("array", key, names)
         tree = _pruned(tree, f"/{key}/", "/")
     lengths: Counter[int] = Counter()
-    for _, array in arrays_in(tree):
-        shape = [size for size in array.shape if size != 1] or [1]
-        lengths[shape[0] if shape[-1] == rows != shape[0] else shape[-1]] += int(np.prod(shape))
-    search = _Search(length or max(lengths, key=lengths.__getitem__, default=0), cells)
+    shapes = [[size for size in array.shape if size != 1] or [1] for _, array in arrays_in(tree)]
+    for shape in shapes:
+        # A block for each photo is one vector, as a pyramid's cells or VLAD's centres are.
+        block = len(shape) > 2 or rows == 1 or 2 * shapes.count(shape) > (rows or np.inf)
+        sideways = shape[-1] == rows != shape[0]
+        lengths[math.prod(shape[-2:]) if block else shape[0 if sideways else -1]] += math.prod(
+            shape
+        )
+    search = _Search(length or max(lengths, key=lengths.__getitem__, default=0), words)
     if search.holds(tree):
         return search.rows(tree, "it")
     if held := [f"{name} {a.shape}".strip() for name, a in arrays_in(tree) if 0 not in a.shape]:
         raise InputError(
-            f"it holds {', '.join(held[:6])}, but the model expects length {length}: a spatial "
-            "pyramid needs --pyramid, and another vocabulary needs a model from 'adapt'"
+            f"it holds {', '.join(held[:6])}, but the model expects length {search.length}: "
+            "a spatial pyramid needs --pyramid, and another vocabulary needs a model from 'adapt'"
         )
     parts = tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ()
     faults = (part for part in parts if isinstance(part, InputError))
@@ -59,11 +65,11 @@ def _pruned(node: Tree, key: str, path: str) -> Tree:
 @dataclass(frozen=True)
 class _Search:
     length: int
-    cells: int
+    words: int | None
 
     def matrix(self, array: Tree) -> Tree:
         """The array with a histogram a row, or None if it holds none."""
-        if self.cells > 1 and array.shape[-2:] == (self.cells, self.length // self.cells):
+        if math.prod(array.shape[-2:]) == self.length and self.words in (None, array.shape[-1]):
             array = array.reshape(-1, self.length)
         array = array if sparse.issparse(array) else np.atleast_2d(array.squeeze())
         if array.ndim > 2 or self.length not in array.shape:
@@ -92,39 +98,42 @@ class _Search:
     def _keyed(self, node: dict[str, Tree], in_list: bool) -> Iterator[Record]:
         """Histograms under their names, or one array of them with other facts beside it."""
         found = {key: list(self.rows(item, key)) for key, item in node.items() if self.holds(item)}
-        records = max(found.values(), key=len)
-        if len(found) > 1 and (in_list or len(records) > 1):
+        first, records = next(iter(found.items()))
+        folders = all(
+            isinstance(node[key], dict) and (len(found[key]) == 1 or all(f for f, _ in found[key]))
+            for key in found
+        )
+        if len(found) > 1 and (in_list or (max(map(len, found.values())) > 1 and not folders)):
             raise InputError(
                 f"several arrays could be histograms ({', '.join(found)}); choose with --key"
             )
-        # Among named histograms, all but plain values and their labels are ones that went wrong.
-        keys = [key for key, item in node.items() if not isinstance(item, str | int | float | list)]
-        keys = [key for key in keys if getattr(node[key], "shape", ()) != (len(keys) - 1,)]
-        long = [
-            key for key in keys if is_array(node[key]) and 2 * node[key].shape[-1] > self.length
-        ]
-        nested = [
-            key
-            for key in keys
-            if isinstance(node[key], dict)
-            and node[key].keys() & getattr(node[min(found)], "keys", set)()
-        ]
-        if len(records) == 1 and not in_list and len({*found, *long, *nested}) > 1:
-            for key in filter({*found, *keys}.__contains__, node):
-                yield from (([key], values) for _, values in self.rows(node[key], f"row {key}"))
-            return
-        lists = [
-            item for item in node.values() if isinstance(item, list) and len(item) == len(records)
-        ]
-        for k, (fields, values) in enumerate(records):
-            yield (
-                [
-                    *fields,
-                    *_texts(node),
-                    *(names[k] for names in lists if isinstance(names[k], str)),
-                ],
-                values,
+
+        def is_row(key: str, item: Tree) -> bool:
+            """Whether something beside a named histogram is meant as another."""
+            if key in found or (named_alike(key, first) and not isinstance(item, numbers.Number)):
+                return True
+            if isinstance(item, dict):
+                return isinstance(node[first], dict) and (
+                    len(found) > 1 or bool(item.keys() & node[first])
+                )
+            if len(found) > 1:
+                return not (isinstance(item, str | int | float | list) or _LABELS.search(key))
+            return (
+                is_array(item)
+                and 2 * item.shape[-1] > self.length
+                and item.shape[-1] == math.prod(item.shape)
             )
+
+        keys = [key for key, item in node.items() if is_row(key, item)]
+        if len(found) > 1 or (len(keys) > 1 and len(records) == 1 and not in_list):
+            for key in keys:
+                inner = found.get(key) or list(self.rows(node[key], f"row {key}"))
+                yield from ((["/".join([key, *f[: len(inner) > 1]])], v) for f, v in inner)
+            return
+        lists = [v for v in node.values() if isinstance(v, list) and len(v) == len(records)]
+        facts = _texts(node) + [UNREADABLE for v in node.values() if isinstance(v, InputError)]
+        for k, (fields, values) in enumerate(records):
+            yield [*fields, *(v[k] for v in lists if isinstance(v[k], str)), *facts], values
 
 
 def _texts(node: Tree) -> list[str]:

@@ -3,7 +3,6 @@
 import logging
 import re
 from pathlib import Path
-from typing import Literal
 
 from mrf_recon._utils.files import PathLike
 from mrf_recon.errors import InputError
@@ -21,7 +20,7 @@ _OTHERS = {
 }  # fmt: skip
 
 
-def read_mrf(path: PathLike, evidence: PathLike | Literal[False] | None = None) -> MRF:
+def read_mrf(path: PathLike, evidence: PathLike | bool = True) -> MRF:
     """Read a UAI, LG, QAPLIB or .dd file, told apart by its suffix or else its contents.
 
     `evidence` is a UAI evidence file. By default it is the one beside the model, such as
@@ -37,7 +36,7 @@ def read_mrf(path: PathLike, evidence: PathLike | Literal[False] | None = None) 
             raise InputError(
                 f"this is the {_OTHERS[suffix]} format; give a UAI, QAPLIB or .dd model"
             )
-        if evidence and not is_uai:
+        if not isinstance(evidence, bool) and not is_uai:
             raise InputError("evidence applies only to a UAI model")
         if is_uai:
             mrf = parse_uai(text, logarithms=suffix == ".lg")
@@ -47,7 +46,7 @@ def read_mrf(path: PathLike, evidence: PathLike | Literal[False] | None = None) 
             return parse_qaplib(text)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    if not (source := evidence_beside(file) if evidence is None else evidence):
+    if not (source := evidence_beside(file) if evidence is True else evidence):
         return mrf
     text = read_text(Path(source), errors="replace")
     try:

@@ -73,9 +73,10 @@ def adapt(
     >>> mrf_recon.reconstruct(vector_b, model).save("b.png")
     """
     check_form(form)
-    given = [] if window is None else np.ravel(window).tolist()
-    if not all(isinstance(n, numbers.Real | None) for n in (*given, step, start)):
-        raise InputError("window, step and start are numbers of pixels")
+    given = [] if window is None else list(window) if np.iterable(window) else [window]
+    lengths = [*given, *([] if step is None else [step]), 1 if start in (None, 0) else start]
+    if not all(isinstance(n, numbers.Real) and 0 < n <= 4096 for n in lengths):
+        raise InputError("window, step and start are lengths in pixels, up to 4096")
     size = form.get("size")
     stated = Stated(
         None,
@@ -129,7 +130,7 @@ def _examples(pairs: Pairs) -> list[Example]:
         Example(
             str(photo) if isinstance(photo, str | os.PathLike) else f"example {k}",
             load_grey(photo),
-            as_vector(vector, "an example vector"),
+            as_vector(vector, "an example vector", block=True),
         )
         for k, (photo, vector) in enumerate(listed)
     ]

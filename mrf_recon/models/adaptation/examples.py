@@ -30,7 +30,9 @@ def possible_codings(examples: Sequence[Example], n_words: int, form: Form) -> l
             f"vocabulary's {n_words} words; for other encodings use 'train --features' alone"
         )
     fault = InputError(f"no usual pyramid has {length // n_words} cells; state its levels")
-    for levels in [form["pyramid"]] if form.get("pyramid") else levels_with(length // n_words):
+    for levels in (
+        [form["pyramid"]] if form.get("pyramid") is not None else levels_with(length // n_words)
+    ):
         try:
             stated = Coding().amended(form | {"pyramid": levels}, n_words)
             vectors = [stated.vector(example.vector, n_words) for example in examples]
