@@ -24,7 +24,7 @@ def test_the_bundled_model_recovers_the_sample_photos(model, photos):
     assert means["XCORR"] > 0.45
     assert means["confidence"] == pytest.approx(means["XCORR"], abs=0.15)
     weak = mean_scores([score_case(case, model, "hill_climb")[1] for case in cases])
-    assert weak["confidence"] == pytest.approx(weak["XCORR"], abs=0.15)
+    assert weak["confidence"] < weak["XCORR"] + 0.1  # a poor search is not oversold
     assert weak["confidence"] < means["confidence"] - 0.05
     for renderer, floor in {"decoder": 0.75, "hoggles": 0.5}.items():
         assert (

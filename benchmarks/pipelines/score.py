@@ -98,7 +98,7 @@ def main():
                     *(pictures[row][k] for row in SHOWN),
                 ],
             )
-            for k in range(6, len(photos), 14)
+            for k in range(0, len(photos), 1 + len(photos) // 9)
         ]
         save_picture(
             contact_sheet(columns, ["photo", *SHOWN.values()]), options.folder / "pipelines.png"
