@@ -25,6 +25,7 @@ from mrf_recon.rendering.blend import resized
 from mrf_recon.result import Reconstruction, Trust
 
 _GUESS = 0.5  # a lattice whose own picture is expected to correlate less is called a guess
+_DIRECT_GUESS = 0.6  # the same for a direct estimate, which has no lattice
 
 
 class VocabularyWarning(UserWarning):
@@ -114,7 +115,7 @@ def rebuild(
         assert model.direct is not None
         plausible = model.direct.plausibility(evidence)
         confidence = model.direct.confidence(evidence) * (plausible is not False)
-        trust = Trust(confidence, confidence < _GUESS + 0.1, plausible)
+        trust = Trust(confidence, confidence < _DIRECT_GUESS, plausible)
         return Reconstruction(model.direct.picture(evidence).clip(0, 1), None, None, trust)
     try:
         searches = search(model, evidence, config, seed, threads, progress)

@@ -76,16 +76,15 @@ def search(
 
     They share any time limit. After Ctrl-C the last one's status is "interrupted".
     """
-    count = {"loose": 4 if bag.geometry.sites <= _SMALL else 2, "cells": 2}.get(
-        kind_of_bag(model, bag), 1
-    )
+    kind = kind_of_bag(model, bag)
+    count = {"loose": 4 if bag.geometry.sites <= _SMALL else 2, "cells": 2}.get(kind, 1)
     settings, found = read_config(config), []
     if settings["time_limit"]:
         settings["time_limit"] /= count
     for k in range(count):
         if not (k and bag.whole):
             problem = model.problem(bag, seed + k)
-        effort = _effort(problem, settings) if count > 1 else {}
+        effort = _effort(problem, kind, settings) if count > 1 else {}
         try:
             solution = solve(
                 problem, settings | effort, seed=seed + k, threads=threads, progress=progress
@@ -101,14 +100,14 @@ def search(
     return sorted(found, key=lambda one: one.solution.energy) if bag.whole else found
 
 
-def _effort(problem: Problem, settings: dict[str, object]) -> dict[str, int]:
+def _effort(problem: Problem, kind: Kind, settings: dict[str, object]) -> dict[str, int]:
     """If the caller has not sized the hybrid search, a size that takes the same time on any bag."""
     sized = any(settings.get(name) for name in ("max_iter", "time_limit", "population"))
     if sized or settings["solver"] != "hybrid":
         return {}
     children = min(_CHILDREN / (problem.n_sites * problem.n_labels), 10_000)
     # A fine pyramid leaves little to search for, and a large lattice without one little to find.
-    children /= 8 if min(problem.bag.layout.level) > 2 else 3 if problem.n_sites > _SMALL else 1
+    children /= 8 if kind == "cells" else 3 if problem.n_sites > _SMALL else 1
     population = int(np.clip(np.sqrt(children / 60), 4, 12))
     return {"population": population, "max_iter": max(2, round(children / 6 / population))}
 
