@@ -1,10 +1,12 @@
-"""Timers shared by the benchmarks."""
+"""Timers and intervals shared by the benchmarks."""
 
 import os
 import subprocess
 import sys
 import time
 import timeit
+
+import numpy as np
 
 # A child's peak memory starts from its parent's, so a small process stands in between.
 _LAUNCHER = """
@@ -29,3 +31,19 @@ def in_process(*arguments, **environment):
     ).splitlines()
     megabytes = int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6
     return "\n".join(output), time.perf_counter() - started, megabytes
+
+
+def with_interval(statistic, *columns):
+    """A statistic of paired columns, with its 95% bootstrap interval if there are several rows."""
+    rng, count = np.random.default_rng(0), len(columns[0])
+    draws = [statistic(*(c[k] for c in columns)) for k in rng.integers(count, size=(2000, count))]
+    low, high = np.percentile(draws, [2.5, 97.5], method="nearest")
+    return f"{statistic(*columns):.3f}" + f" ({low:.3f} to {high:.3f})" * (count > 1)
+
+
+def mean_of(values):
+    return with_interval(np.mean, values)
+
+
+def ratio_of(first, second):
+    return with_interval(lambda a, b: a.sum() / b.sum(), first, second) + "×"

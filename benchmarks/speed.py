@@ -6,18 +6,13 @@ import tempfile
 
 import numba
 import numpy as np
-from measure import best_seconds, in_process
+from measure import best_seconds, in_process, with_interval
 
 import mrf_recon
 from mrf_recon.evaluation.samples import named_images, sample_photos
 from mrf_recon.evaluation.scoring import load_cases
-from mrf_recon.features.descriptors import Descriptor
-from mrf_recon.features.geometry import Geometry, half_offsets, offset_pairs
-from mrf_recon.features.images import load_grey, resize
-from mrf_recon.features.vocabulary import nearest_words
 from mrf_recon.inference.costs import Costs
 from mrf_recon.inference.kernels import field, products
-from mrf_recon.inference.kernels.jit import clock
 from mrf_recon.inference.message_passing.trws import Reweighting
 
 
@@ -65,7 +60,7 @@ def trws(model, problems):
 
 def vectors(model, problems):
     costs = Costs(problems[0])
-    graph, rows = field.build_graph(costs, coarse=True), np.zeros((4, costs.width), np.float32)
+    graph, rows = field.build_graph(costs), np.zeros((4, costs.width), np.float32)
     calls = {
         "message products": (
             products.grouped_products,
@@ -101,25 +96,9 @@ def race(model, problems):
     stopped, found, matched = np.transpose(rows)
     print(f"genetic stops after {np.median(stopped):.1f} s; "
           f"hybrid reaches its final energy in {np.median(matched):.3f} s: "
-          f"{np.median(stopped / matched):.1f}× sooner than it stops, "
-          f"{np.median(found / matched):.1f}× sooner than it first gets there "
+          f"{with_interval(np.median, stopped / matched)}× sooner than it stops, "
+          f"{with_interval(np.median, found / matched)}× sooner than it first gets there "
           f"(medians of {len(rows)}; never on {np.isinf(matched).sum()})")  # fmt: skip
-
-
-def effort(model, problems):
-    one, every = (
-        best_seconds(lambda t=t: mrf_recon.solve(problems[0], threads=t), 1) for t in (1, None)
-    )
-    fast = best_seconds(lambda: mrf_recon.solve(problems[0], "fast"), 2)
-    decoder = best_seconds(
-        lambda: model.render(
-            model.terms["retrieved_location"].grids[0].reshape(model.geometry.shape)
-        )
-    )
-    print(
-        f"hybrid: {every:.2f} s, {one / every:.2f}× faster than on one thread; 'fast': {fast:.2f} s"
-    )
-    print(f"decoder: {decoder * 1e3:.0f} ms, {decoder / every:.1%} of the solver's time")
 
 
 def first_call(model, problems):
@@ -136,49 +115,14 @@ def first_call(model, problems):
             )
 
 
-def growth(model, problems):
-    results = []
-    for side in (13, 41):
-        output, _, peak = in_process(__file__, "--side", side)
-        labels, seconds = output.split()
-        results.append((side**2, float(seconds), peak))
-        print(f"{side}×{side} sites, {labels} labels: {float(seconds):.1f} s, peak {peak:.0f} MB")
-    print(
-        "{:.1f}× the sites: {:.1f}× the time, {:.1f}× the memory".format(*np.divide(*results[::-1]))
-    )
-
-
-def solve_side(model, side):
-    """The model's adjacency costs on a larger picture; its location priors fit one size only."""
-    size = model.geometry.window + model.geometry.step * (side - 1)
-    geometry = Geometry(size, size, model.geometry.window, model.geometry.step)
-    descriptors = Descriptor("opencv", geometry)(resize(load_grey(sample_photos()[0]), size, size))
-    words, counts = np.unique(nearest_words(descriptors, model.vocabulary), return_counts=True)
-    pairs = [offset_pairs(geometry.shape, d) for d in half_offsets(model.terms["adjacency"].radius)]
-    index = np.repeat(np.arange(len(pairs)), [len(p) for p in pairs])
-    started = clock.now()
-    mrf = mrf_recon.MRF(
-        np.zeros((side**2, len(words))),
-        np.concatenate(pairs),
-        model.terms["adjacency"].pairwise(words),
-        index,
-        counts,
-    )
-    mrf_recon.solve(mrf)
-    print(len(words), clock.now() - started)
-
-
 def main():
-    parts = {part.__name__: part for part in (trws, vectors, effort, race, first_call, growth)}
+    parts = {part.__name__: part for part in (trws, vectors, race, first_call)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", help="images (default: the sample photos)")
     parser.add_argument("--limit", type=int)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--side", type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
     model = mrf_recon.load_model()
-    if options.side:
-        return solve_side(model, options.side)
     cases = load_cases(model, named_images(options.folder, options.limit))
     problems = [model.problem(case.vector) for case in cases]
     for name in options.only:

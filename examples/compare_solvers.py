@@ -24,7 +24,7 @@ def main():
     options = parser.parse_args()
     model, cases = common.load(options)
     mrf_recon.register_solver("polish_only", polish_only)
-    truth = np.mean([case.true_energy(model) for case in cases])
+    truth = np.mean([case.true_energies(model)[0] for case in cases])
     figure, (whole, close) = pyplot.subplots(1, 2, figsize=(11, 4.2))
     times, rows, bounds = np.geomspace(1e-2, 100, 300), {}, []
     for name in options.solvers:

@@ -21,7 +21,7 @@ def main():
             config, name = {"solver": solver, "polish": solver == "hybrid"}, f"{kind}, {solver}"
             rows[name] = common.average(cases, chosen, config, name, COLUMNS, renderer="hoggles")
         rows[f"{kind}, true grid"] = {
-            "energy": np.mean([case.true_energy(chosen) for case in cases])
+            "energy": np.mean([case.true_energies(chosen)[0] for case in cases])
         }
         for axes, score in zip(panels, ("DC", "NC", "DIFF"), strict=True):
             heights = [rows[f"{kind}, {solver}"][score] for solver in SOLVERS]

@@ -12,7 +12,7 @@ from mrf_recon.errors import InputError
 from mrf_recon.evaluation.metrics import xcorr
 from mrf_recon.features.bag import Bag
 from mrf_recon.features.coding import Form
-from mrf_recon.features.images import ImageLike
+from mrf_recon.features.images import ImageLike, luma
 from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.inference.registry import ConfigLike, read_config
 from mrf_recon.inference.solution import Interrupted
@@ -62,7 +62,8 @@ def reconstruct(
     hist : counts, or L1- or L2-normalised counts, as an array, list or sparse row.
     model : a `Model` or its file; by default the bundled one.
     config : a solver or preset name, a TOML file or a mapping; by default "hybrid".
-    renderer : "decoder" (the default) or "hoggles".
+    renderer : "decoder" (the default) is faithful and grey, and blurred where searches disagree.
+        "photo" is sharp and in colour, by guessing. "hoggles" is the paper's.
     seed, threads, progress : as in `solve`.
 
     The rest say how the vector is stored, if the model does not remember it:
@@ -139,11 +140,10 @@ def finish(model: Model, bag: Bag, searches: list[Search], renderer: str | None)
         confidence *= relative_ceiling(model)
     if name != model.renderer_name():
         # Another picture is right only so far as it agrees with the best estimate.
-        best, image = image, framed(bag, searches, drawn(model, bag, searches, name))
-        grey = image if image.ndim == 2 else image.mean(axis=2)
-        confidence *= max(xcorr(resized(grey, best.shape), best), 0)
+        best, image = image, framed(bag, searches[:1], drawn(model, bag, searches[:1], name))
+        confidence *= max(xcorr(resized(luma(image), best.shape), best), 0)
     plausible, share = plausibility(model, bag, found.cohesion)
-    trust = Trust(confidence * share, layout * share < _GUESS, plausible)
+    trust = Trust(confidence * share, layout * share < _GUESS, plausible, image.ndim == 3)
     palette, solution, _ = searches[0]
     words = palette.words[solution.labels].reshape(bag.geometry.shape)
     return Reconstruction(image.astype(np.float64), words, solution, trust)

@@ -19,6 +19,7 @@ class Trust:
     confidence: float
     guessed: bool
     plausible: bool | None
+    coloured: bool = False
 
     def __str__(self) -> str:
         if self.plausible is False:
@@ -26,7 +27,8 @@ class Trust:
                 "confidence 0.00; the vector does not fit the model, so the picture means nothing"
             )
         guess = "; the layout is a guess, so the picture may show something else" * self.guessed
-        return f"confidence {self.confidence:.2f}{guess}"
+        colours = "; colours and fine detail are guesses" * self.coloured
+        return f"confidence {self.confidence:.2f}{guess}{colours}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ class Reconstruction:
 
     Attributes
     ----------
-    image : (H, W) floats in [0, 1].
+    image : (H, W) floats in [0, 1]; (H, W, 3) RGB from the `photo` renderer.
     words : (rows, cols) vocabulary ids; None if the model draws straight from the vector.
     solution : the solver's labelling, energy, bound, status and trace; None likewise.
     trust : the three properties below. As text, it says what they mean.

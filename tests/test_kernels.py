@@ -13,9 +13,7 @@ from scipy.special import logsumexp
 from mrf_recon import MRF
 from mrf_recon.inference import rounding
 from mrf_recon.inference.costs import Costs
-from mrf_recon.inference.hybrid.breeding import breed
 from mrf_recon.inference.hybrid.fusion import fuse
-from mrf_recon.inference.hybrid.scratch import new_scratch
 from mrf_recon.inference.kernels.field import build_graph, new_state, set_labels, total
 from mrf_recon.inference.kernels.sweeps import heat_bath
 from mrf_recon.inference.kernels.tabu import climb, new_memory
@@ -88,17 +86,16 @@ def test_costs_keep_the_energy(mrf):
 
 
 @pytest.mark.parametrize(
-    ("mrf", "coarse", "dtype", "tolerance"),
+    ("mrf", "dtype", "tolerance"),
     [
-        (random_mrf(0, 9, 4, "exact"), False, np.float64, 1e-9),
-        (grid_mrf(0, 3, 3, 5, 3)[0], False, np.float64, 1e-9),
-        (grid_mrf(0, 9, 8, 60, 2)[0], False, np.int16, 0.02),
-        (grid_mrf(0, 9, 8, 60, 2)[0], True, np.int8, 0.5),
+        (random_mrf(0, 9, 4, "exact"), np.float64, 1e-9),
+        (grid_mrf(0, 3, 3, 5, 3)[0], np.float64, 1e-9),
+        (grid_mrf(0, 9, 8, 60, 2)[0], np.int16, 0.05),
     ],
 )
-def test_the_field_gives_the_change_in_energy(mrf, coarse, dtype, tolerance):
+def test_the_field_gives_the_change_in_energy(mrf, dtype, tolerance):
     costs = Costs(mrf)
-    graph, labels = build_graph(costs, coarse), some_labels(costs, 1)
+    graph, labels = build_graph(costs), some_labels(costs, 1)
     state = new_state(graph, 0, some_labels(costs, 0))
     before = total(graph, state)
     set_labels(graph, state, labels.astype(np.uint32))
@@ -152,20 +149,6 @@ def test_the_heat_bath_samples_the_boltzmann_distribution():
         seen[state.labels @ [9, 3, 1]] += 1
     odds = np.exp(-all_energies(mrf)[1] / (1.5 * costs.scale))
     np.testing.assert_allclose(seen / seen.sum(), odds / odds.sum(), atol=0.015)
-
-
-@given(st.integers(0, 999), st.integers(2, 9), st.integers(2, 9), st.sampled_from([1, 3, 60]))
-def test_region_moves_keep_the_counts_and_the_field(seed, rows, cols, size):
-    mrf = grid_mrf(seed, rows, cols, min(size, rows * cols), 2)[0]
-    costs = Costs(mrf)
-    graph = build_graph(costs, coarse=True)
-    parent, child = new_state(graph, seed, some_labels(costs, 0)), new_state(graph, seed)
-    donors = np.array([some_labels(costs, k) for k in (1, 2)], np.uint32)
-    energy = breed(graph, parent, child, new_scratch(graph, (rows, cols)), donors, 30, True, 0.5)
-    assert mrf.meets_counts(parent.labels)
-    fresh = new_state(graph, 0, parent.labels)
-    np.testing.assert_allclose(parent.field, fresh.field, atol=1e-9)
-    assert energy == pytest.approx(total(graph, fresh))
 
 
 @given(problems(forbidden=0.0))

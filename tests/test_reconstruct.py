@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import BRIEF
 from PIL import Image
-from scipy import sparse
+from scipy import ndimage, sparse
 
 import mrf_recon
 from mrf_recon import InputError
@@ -26,12 +26,9 @@ def test_the_bundled_model_recovers_the_sample_photos(model, photos):
     weak = mean_scores([score_case(case, model, "hill_climb")[1] for case in cases])
     assert weak["confidence"] < weak["XCORR"] + 0.1  # a poor search is not oversold
     assert weak["confidence"] < means["confidence"] - 0.05
-    for renderer, floor in {"decoder": 0.75, "hoggles": 0.5}.items():
-        assert (
-            np.mean([metrics.xcorr(model.render(c.words, renderer), c.original) for c in cases])
-            > floor
-        )
-    assert BUNDLED.stat().st_size <= 20e6
+    for renderer, floor in {"decoder": 0.75, "photo": 0.72, "hoggles": 0.5}.items():
+        assert np.mean([c.scores(model.render(c.words, renderer))["XCORR"] for c in cases]) > floor
+    assert BUNDLED.stat().st_size <= 30e6
 
 
 @pytest.mark.parametrize("solver", ["hybrid", "lbp", "trws", "hill_climb", "anneal", "genetic"])
@@ -44,6 +41,39 @@ def test_every_solver_keeps_the_counts(solver, hist, model):
     assert result.solution.energy == model.problem(hist).energy(result.solution.labels)
     assert result.image.shape == (128, 128)
     assert 0 <= result.image.min() < result.image.max() <= 1
+
+
+def test_the_picture_blurs_between_the_searches_and_the_words_are_the_best(hists, model):
+    result = mrf_recon.reconstruct(hists[2], config={"population": 48, "max_iter": 16})
+    problem, solution = model.problem(hists[2]), result.solution
+    assert len(solution.alternatives) == 4
+    assert solution.energy <= min(map(problem.energy, solution.alternatives))
+    each = [model.render(problem.grid(x)) for x in (solution.labels, *solution.alternatives)]
+    assert (np.min(each, 0) - 1e-9 <= result.image).all()
+    assert (result.image <= np.max(each, 0) + 1e-9).all()
+    assert np.abs(result.image - each[0]).max() > 0.01
+
+
+def test_a_photo_is_its_grids_own_and_says_what_is_guessed(hist, model, tmp_path):
+    result = mrf_recon.reconstruct(hist, config=BRIEF, renderer="photo")
+    assert result.image.shape == (128, 128, 3)
+    assert np.ptp(result.image, axis=2).mean() > 0.02
+    np.testing.assert_array_equal(result.image, model.render(result.words, "photo"))
+    assert "colours and fine detail are guesses" in result._repr_html_()
+    assert "colours" not in str(mrf_recon.reconstruct(hist, config=BRIEF).trust)
+    for _ in ("drawn", "resumed"):
+        (item,) = mrf_recon.reconstruct_many(
+            [hist], tmp_path, config=BRIEF, renderer="photo", n_jobs=1, progress=False
+        )
+        assert item.trust == result.trust
+        np.testing.assert_allclose(item.result.image, result.image, atol=0.002)
+
+
+def test_a_photo_has_no_pattern_that_repeats_with_the_grid(model, photos):
+    """The mean of its 8×8 tiles of fine detail is no stronger than the grain would leave."""
+    greys = [model.render(model.words(path), "photo").mean(axis=2) for path in photos.values()]
+    fine = np.array([grey - ndimage.gaussian_filter(grey, 2) for grey in greys])
+    assert fine[:, 8:-8, 8:-8].reshape(-1, 14, 8, 14, 8).mean(axis=(0, 1, 3)).std() < 0.004
 
 
 def test_the_problem_has_the_papers_size(hist, model):
@@ -112,14 +142,14 @@ def test_results_save_and_display(hist, tmp_path):
         np.testing.assert_allclose(np.asarray(Image.open(source)) / 255, result.image, atol=0.002)
     with pytest.raises(InputError, match="suffix"):
         result.save(tmp_path / "a.npy")
-    with pytest.raises(InputError, match="valid: decoder, hoggles"):
+    with pytest.raises(InputError, match="valid: decoder, hoggles, photo"):
         mrf_recon.reconstruct(hist, renderer="hog")
 
 
 def test_reconstruction_never_imports_torch():
     script = """
 import sys, numpy, mrf_recon.cli
-mrf_recon.reconstruct(mrf_recon.encode(numpy.eye(40)), config="fast")
+mrf_recon.reconstruct(mrf_recon.encode(numpy.eye(40)), config="fast", renderer="photo")
 print("torch" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"

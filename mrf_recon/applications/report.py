@@ -159,6 +159,8 @@ def _card(name: str, result: Reconstruction, share: np.ndarray | None, case: Cas
         recovered = measured["XCORR"]
     listed = "".join(f"<div><dt>{key}</dt><dd>{value}</dd></div>" for key, value in scores.items())
     doubt = f'<p class="doubt">Unreliable: {html.escape(str(result.trust))}.</p>' * result.guessed
+    if result.trust.coloured and not doubt:
+        doubt = '<p class="doubt">Colours and fine detail are guesses.</p>'
     markup = (
         f"<article><h2>{html.escape(name)}</h2>{doubt}"
         f'<div class="figures">{"".join(figures)}</div><dl>{listed}</dl></article>'

@@ -14,6 +14,7 @@ from mrf_recon.evaluation.sheets import contact_sheet
 from mrf_recon.features.images import image_format, save_picture
 
 _ROWS = ("original and\nconfidence", "random\narrangement", "reconstruction", "true\narrangement")
+_PHOTO_ROW = "as a photo: colour\nand fine detail\nare guesses"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,6 +27,7 @@ def run(options: Namespace) -> None:
     check_output(options.output, "picture", *named_images(None).values(), *shared.inputs(options))
     settings, columns = shared.reconstruction(options), []
     model = settings["model"]
+    photo = options.renderer is None and "photo" in model.renderers
     for case in tqdm(
         list(load_cases(model, named_images(None))), unit="photo", disable=options.quiet
     ):
@@ -36,6 +38,9 @@ def run(options: Namespace) -> None:
             model.render(w.reshape(truth.shape), options.renderer) for w in (shuffled, truth)
         )
         title = f"{Path(case.name).stem.split('_')[0]}, {result.confidence:.2f}"
-        columns.append((title, (case.original, chance, result.image, ceiling)))
-    save_picture(contact_sheet(columns, _ROWS), options.output)
+        extra = [model.render(result.words, "photo")] if photo and result.words is not None else []
+        columns.append((title, (case.original, chance, result.image, *extra, ceiling)))
+    save_picture(
+        contact_sheet(columns, [*_ROWS[:3], *[_PHOTO_ROW] * photo, _ROWS[3]]), options.output
+    )
     print(f"wrote {options.output}")

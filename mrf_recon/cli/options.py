@@ -73,7 +73,9 @@ def add_reconstruction(parser: ArgumentParser) -> None:
     """The model, solver and renderer."""
     add_model(parser)
     add_solver(parser)
-    parser.add_argument("--renderer", help="decoder (default) or hoggles")
+    parser.add_argument(
+        "--renderer", help="decoder (default), photo (sharp, with guessed colours) or hoggles"
+    )
 
 
 def add_form(parser: ArgumentParser) -> None:

@@ -1,7 +1,6 @@
 """Reconstruct images from their own histograms, and score the results."""
 
 import logging
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from mrf_recon.errors import InputError
 from mrf_recon.evaluation.metrics import grid_scores, image_scores
 from mrf_recon.features.bag import Bag
 from mrf_recon.features.grid import GridFeatures
-from mrf_recon.features.images import load_grey
+from mrf_recon.features.images import load_grey, luma
 from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.inference.kernels.jit import clock
 from mrf_recon.inference.registry import ConfigLike
@@ -31,17 +30,19 @@ class Case:
     vector: np.ndarray
     words: np.ndarray | None
 
-    def true_energy(self, model: Model) -> float:
-        """The energy of the true grid."""
+    def true_energies(self, model: Model) -> tuple[float, float]:
+        """The energy of the true grid, and of the local minimum below it."""
         assert self.words is not None
         problem = model.problem(
             Bag.of_grid(self.words, model.n_words, model.word_features.layout())
         )
-        return problem.energy(problem.labels(self.words))
+        true, descended = problem.labels(self.words), problem.descended(self.words)
+        return problem.energy(true), problem.energy(descended)
 
     def scores(self, image: np.ndarray, words: np.ndarray | None = None) -> dict[str, float]:
         """The picture's scores, at its own size, after the grid's if there is one."""
         arranged = {} if words is None or self.words is None else grid_scores(words, self.words)
+        image = luma(image)
         same = image.shape == self.original.shape
         return arranged | image_scores(
             image, self.original if same else resized(self.original, image.shape).clip(0, 1)
@@ -89,9 +90,15 @@ def score_case(
     seconds = clock.now() - started
     scores = case.scores(result.image, result.words) | {"confidence": result.confidence}
     if case.words is not None and result.solution is not None:
-        energy, truth = result.solution.energy, case.true_energy(model)
-        reached = energy <= truth or math.isclose(energy, truth)
-        scores |= {"energy": energy, "true energy": truth, "energy <= true": float(reached)}
+        energy, (true, descended) = result.solution.energy, case.true_energies(model)
+        slack = 1e-9 * abs(true)
+        scores |= {
+            "energy": energy,
+            "true energy": true,
+            "energy <= true": float(energy <= true + slack),
+            "beats descended": float(energy < descended - slack),
+            "misses descended": float(energy > descended + slack),
+        }
     return result, scores | {"seconds": seconds}
 
 

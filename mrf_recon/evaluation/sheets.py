@@ -15,8 +15,8 @@ def contact_sheet(
 ) -> Image.Image:
     """A titled column of pictures for each case, `across` to a band, with the rows named."""
     font = ImageFont.load_default(13)
-    height, width = columns[0][1][0].shape
-    if max(height, width) > _LARGEST or len({p.shape for _, own in columns for p in own}) > 1:
+    height, width = columns[0][1][0].shape[:2]
+    if max(height, width) > _LARGEST or len({p.shape[:2] for _, own in columns for p in own}) > 1:
         height = width = _LARGEST // 2
     margin = 2 * _GAP + int(
         max(font.getlength(line) for name in row_names for line in name.split("\n"))
@@ -24,7 +24,7 @@ def contact_sheet(
     band = _TEXT + len(row_names) * (height + _GAP)
     bands = -(-len(columns) // across)
     sheet = Image.new(
-        "L", (margin + min(across, len(columns)) * (width + _GAP), _GAP + bands * band), 255
+        "RGB", (margin + min(across, len(columns)) * (width + _GAP), _GAP + bands * band), "white"
     )
     pen = ImageDraw.Draw(sheet)
     for k, (title, pictures) in enumerate(columns):
@@ -32,10 +32,10 @@ def contact_sheet(
         title = title.encode(errors="replace").decode().replace("\n", " ")
         while font.getlength(title) > width:
             title = title[:-1]
-        pen.text((left, top), title, 0, font)
+        pen.text((left, top), title, "black", font)
         for row, (name, picture) in enumerate(zip(row_names, pictures, strict=True)):
             y = top + _TEXT + row * (height + _GAP)
             sheet.paste(ImageOps.contain(to_pillow(picture), (width, height)), (left, y))
             if k % across == 0:
-                pen.text((_GAP, y + height // 2), name, 0, font, anchor="lm")
+                pen.text((_GAP, y + height // 2), name, "black", font, anchor="lm")
     return sheet

@@ -50,6 +50,7 @@ def decode_grey(stream: BinaryIO, name: str) -> np.ndarray:
             _check_size(picture.width * picture.height)
             if picture.format in ("JPEG", "MPO"):
                 picture = _jpeg(stream)
+                picture.draft("L", None)  # its luma, which cv2.IMREAD_GRAYSCALE reads too
             return _from_pillow(picture)
     except Image.UnidentifiedImageError as error:
         raise InputError(
@@ -64,9 +65,25 @@ def decode_grey(stream: BinaryIO, name: str) -> np.ndarray:
         raise InputError(f"{name}: unreadable image: {error}") from error
 
 
+def decode_chroma(stream: BinaryIO) -> np.ndarray:
+    """(H, W, 2) uint8 Cb and Cr of a file that `decode_grey` reads; neutral where transparent."""
+    with warnings.catch_warnings(action="ignore"):
+        picture: Image.Image = Image.open(stream)
+        if picture.format in ("JPEG", "MPO"):
+            picture = _jpeg(stream)
+        colours = np.asarray(picture.convert("RGBA"))
+    chroma = cv2.cvtColor(colours[:, :, :3], cv2.COLOR_RGB2YCrCb)[:, :, :0:-1] - np.float32(128)
+    return _upright(np.rint(128 + chroma * colours[:, :, 3:] / 255).astype(np.uint8), picture)
+
+
 def resize(grey: np.ndarray, height: int, width: int) -> np.ndarray:
     """Area resampling, as in the stock OpenCV recipe."""
     return cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def luma(image: np.ndarray) -> np.ndarray:
+    """A grey picture as it is, or an RGB one's brightness."""
+    return image if image.ndim == 2 else image @ np.array([0.299, 0.587, 0.114])
 
 
 def to_pillow(image: np.ndarray) -> Image.Image:
@@ -94,7 +111,6 @@ def _check_size(pixels: int) -> None:
 
 
 def _jpeg(stream: BinaryIO) -> Image.Image:
-    """A JPEG's luma, which cv2.IMREAD_GRAYSCALE too reads without a trip through RGB."""
     stream.seek(0)
     data = stream.read()
 
@@ -105,9 +121,7 @@ def _jpeg(stream: BinaryIO) -> Image.Image:
     scan = data[data.rfind(b"\xff\xda") :]
     if _END not in scan and opened(b"").tobytes() != opened(b"\x5a" * 999).tobytes():
         raise ValueError("the file is truncated")
-    picture = opened(b"")
-    picture.draft("L", None)
-    return picture
+    return opened(b"")
 
 
 def _orientation(picture: Image.Image) -> int:
@@ -134,10 +148,14 @@ def _from_pillow(picture: Image.Image) -> np.ndarray:
         grey = _from_array(np.asarray(picture.convert("RGBA")))
     else:
         grey = _from_array(np.asarray(picture if picture.mode == "L" else picture.convert("RGB")))
+    return _upright(grey, picture)
+
+
+def _upright(pixels: np.ndarray, picture: Image.Image) -> np.ndarray:
     turn = _orientation(picture) - 1
-    grey = grey.T if turn >= 4 else grey
+    pixels = pixels.swapaxes(0, 1) if turn >= 4 else pixels
     return np.ascontiguousarray(
-        grey[:: -1 if turn % 4 in (2, 3) else 1, :: -1 if turn % 4 in (1, 2) else 1]
+        pixels[:: -1 if turn % 4 in (2, 3) else 1, :: -1 if turn % 4 in (1, 2) else 1]
     )
 
 

@@ -113,7 +113,9 @@ class Costs:
 
     def padded(self, rows: np.ndarray) -> np.ndarray:
         """(n, L) values as (n, width) float32, padded like `panels`."""
-        return np.pad(rows.astype(np.float32), ((0, 0), (0, self.width - self.n_labels)), "edge")
+        padded = aligned_zeros((len(rows), self.width), np.float32)
+        padded[:, : self.n_labels], padded[:, self.n_labels :] = rows, rows[:, -1:]
+        return padded
 
     @cached_property
     def arcs(self) -> Arcs:

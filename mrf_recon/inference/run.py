@@ -65,6 +65,7 @@ class Run:
         self.labels: np.ndarray | None = None
         self.energy, self.lower_bound = math.inf, -math.inf
         self.marginals: np.ndarray | None = None
+        self.alternatives: list[np.ndarray] = []
         self.status: Status = "converged"
         self._trace: list[TracePoint] = []
         self._started = clock.now()
@@ -83,11 +84,6 @@ class Run:
     def graph(self) -> Graph:
         """The problem, prepared for local search."""
         return build_graph(self.costs)
-
-    @cached_property
-    def coarse_graph(self) -> Graph:
-        """`graph` with less precise and faster tables."""
-        return build_graph(self.costs, coarse=True)
 
     @property
     def seconds(self) -> float:
@@ -189,7 +185,9 @@ class Run:
         self._record()
         status: Status = "optimal" if self.proven else self.status
         bound = min(self.lower_bound, self.energy)
-        return Solution(self.labels, self.energy, bound, status, self._trace, self.marginals)
+        return Solution(
+            self.labels, self.energy, bound, status, self._trace, self.marginals, self.alternatives
+        )
 
     def _record(self) -> None:
         if self.energy < math.inf:

@@ -29,6 +29,8 @@ class Solution:
     trace : a point for each improvement, and one at the end.
     marginals : from `lbp`, (n, L) approximate marginals of p(x) ∝ exp(−E(x)), if its messages
         settle; otherwise None.
+    alternatives : from `hybrid` on a grid with exact counts, what its separate searches found
+        before they were merged. Where they differ from `labels`, the problem leaves room for doubt.
     """
 
     labels: np.ndarray = field(repr=False)
@@ -37,6 +39,7 @@ class Solution:
     status: Status
     trace: list[TracePoint] = field(repr=False)
     marginals: np.ndarray | None = field(default=None, repr=False)
+    alternatives: list[np.ndarray] = field(default_factory=list, repr=False)
 
     @property
     def gap(self) -> float:

@@ -189,9 +189,9 @@ class Model:
         return name
 
     def render(self, words: ArrayLike, renderer: str | None = None) -> np.ndarray:
-        """Draw a (rows, cols) grid of word ids as (H, W) floats in [0, 1].
+        """Draw a (rows, cols) grid of word ids as (H, W) floats in [0, 1], or (H, W, 3) RGB.
 
-        >>> model.render(model.words("cup.jpg"), "hoggles")
+        >>> model.render(model.words("cup.jpg"), "photo")
         """
         features, grid = self.word_features, np.asarray(words)
         layout = features.layout()

@@ -19,6 +19,7 @@ from mrf_recon.models.terms.placer import Placer
 from mrf_recon.rendering.decoder import Decoder
 from mrf_recon.rendering.direct import Direct
 from mrf_recon.rendering.hoggles import Hoggles
+from mrf_recon.rendering.photo import Photo
 
 
 @runtime_checkable
@@ -59,6 +60,7 @@ PARTS: dict[str, type] = {
     "placer": Placer,
     "overhang": Overhang,
     "decoder": Decoder,
+    "photo": Photo,
     "hoggles": Hoggles,
     "finish": Finish,
     "direct estimate": Direct,

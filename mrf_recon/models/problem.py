@@ -18,6 +18,7 @@ from mrf_recon.features.geometry import (
     stretched_sites,
 )
 from mrf_recon.inference.mrf import MRF
+from mrf_recon.inference.solve import solve
 from mrf_recon.models.palette import Palette
 from mrf_recon.models.parts import PairwiseTerm, Term, UnaryTerm
 
@@ -80,6 +81,11 @@ class Problem(MRF):
             if np.array_equal(np.sort(wanted), np.sort(held)):
                 return tokens[np.argsort(held)][np.argsort(np.argsort(wanted))]
         raise InputError("the grid must hold exactly the words that the histogram counts")
+
+    def descended(self, grid: ArrayLike) -> np.ndarray:
+        """The local minimum below a grid. A true grid's own energy is too easy to beat."""
+        config = {"solver": "hill_climb", "polish": False}
+        return solve(self, config, initial=self.labels(grid), threads=1).labels
 
 
 @lru_cache(maxsize=8)

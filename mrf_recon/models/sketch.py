@@ -1,5 +1,6 @@
 """Search for a bag's layout, and gather the pictures and the signs of success that follow."""
 
+import dataclasses
 import itertools
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -27,9 +28,9 @@ from mrf_recon.rendering.blend import resized
 
 Kind = Literal["exact", "loose", "cells", "foreign"]
 GENERIC_SIGNS = 6  # the first signs, which need no particular descriptor
-_TEMPERATURE = 0.25  # energy a site
+_TEMPERATURE = 0.35  # energy a site
 _SMALL = 225  # sites
-_CHILDREN = 2.4e8  # for each search, times the sites and the labels
+_ROUNDS = 8000  # of each search, times its labels
 
 
 class Search(NamedTuple):
@@ -74,7 +75,8 @@ def search(
 ) -> list[Search]:
     """One search, or several where their mean picture is the better guess. The best comes first.
 
-    They share any time limit. After Ctrl-C the last one's status is "interrupted".
+    They share any time limit, and a lone search is followed by its solver's alternatives.
+    After Ctrl-C the last one's status is "interrupted".
     """
     kind = kind_of_bag(model, bag)
     count = {"loose": 4 if bag.geometry.sites <= _SMALL else 2, "cells": 2}.get(kind, 1)
@@ -96,6 +98,9 @@ def search(
                 raise
             raise Interrupted(found[::-1]) from None
         found.append(search_of(problem, solution))
+    for labels in solution.alternatives if count == 1 else []:
+        other = dataclasses.replace(solution, labels=labels, energy=problem.energy(labels))
+        found.append(found[0]._replace(solution=other))
     # Only searches of the same labels have energies that can be compared.
     return sorted(found, key=lambda one: one.solution.energy) if bag.whole else found
 
@@ -105,11 +110,11 @@ def _effort(problem: Problem, kind: Kind, settings: dict[str, object]) -> dict[s
     sized = any(settings.get(name) for name in ("max_iter", "time_limit", "population"))
     if sized or settings["solver"] != "hybrid":
         return {}
-    children = min(_CHILDREN / (problem.n_sites * problem.n_labels), 10_000)
-    # A fine pyramid leaves little to search for, and a large lattice without one little to find.
-    children /= 8 if kind == "cells" else 3 if problem.n_sites > _SMALL else 1
-    population = int(np.clip(np.sqrt(children / 60), 4, 12))
-    return {"population": population, "max_iter": max(2, round(children / 6 / population))}
+    if kind == "cells":  # a fine pyramid leaves little to search for
+        return {"population": 6, "max_iter": 30}
+    # A large lattice without one leaves little to find.
+    rounds = _ROUNDS / max(problem.n_labels, 160) / (2 if problem.n_sites > _SMALL else 1)
+    return {"population": 24, "max_iter": max(round(rounds), 8)}
 
 
 def drawn(model: Model, bag: Bag, searches: list[Search], renderer: str) -> list[np.ndarray]:
@@ -155,7 +160,10 @@ def sketch(model: Model, bag: Bag, searches: list[Search], shader: dict[str, np.
                     shader, plain, bag, [(s.palette, s.solution.labels) for s in searches]
                 )
         signs += [np.log(p.std() + 0.01) for p in (pictures[0], shaded)]
-        if kind != "exact":
+        if kind == "exact":
+            others = [xcorr(pictures[0], other) - 1 for other in whole[1:]]
+            signs += [np.mean(others or [0]), float(len(others) > 1)]
+        else:
             pairs = [xcorr(a, b) for a, b in itertools.combinations(whole, 2)]
             signs += [
                 np.mean(pairs or [0.7]),

@@ -22,6 +22,7 @@ from mrf_recon.features.conventions import NAMED
 from mrf_recon.features.dense import DenseFeatures
 from mrf_recon.features.images import find_images, load_grey
 from mrf_recon.features.sampling import Sampling
+from mrf_recon.inference.registry import ConfigLike
 from mrf_recon.models import store
 from mrf_recon.models.adaptation.transfer import carried_model, repeat_odds
 from mrf_recon.models.finish import Finish
@@ -38,9 +39,9 @@ from mrf_recon.training.stages import Arrays, Stages, fingerprint
 SHADER = Schedule(epochs=1e4, max_steps=6000, batch=192, rate=4e-3, bfloat16=False)
 _GRID = Sampling((32,), 8, 16, 16, size=(128, 128))
 _BRIEF = {"population": 4, "max_iter": 6}
-_SOLVERS = [
-    "fast", {"population": 16, "max_iter": 110}, "fast", {"population": 8, "max_iter": 20},
-    {"population": 16, "max_iter": 110}, {"solver": "lbp", "marginals": False, "max_iter": 20},
+_SOLVERS: list[ConfigLike] = [
+    "fast", None, {"population": 48, "max_iter": 24}, {"population": 8, "max_iter": 20},
+    {"population": 72, "max_iter": 24}, {"solver": "lbp", "marginals": False, "max_iter": 20},
     "fast", "hill_climb", {"solver": "anneal", "max_iter": 100},
 ]  # fmt: skip
 # The number of photos, library, words (0: the bundled ones), sampling, and how vectors are stored.
@@ -116,7 +117,7 @@ def solved_cases(
             if exact
             else (None, None, _BRIEF, None, "hill_climb", None)[k % 6]
         )
-        yield model, bag, search(model, bag, config, k, 1, False), photo  # type: ignore[arg-type]
+        yield model, bag, search(model, bag, config, k, 1, False), photo
 
 
 def _trials(shared: tuple[tuple[Path, ...], Arrays], row: int) -> list[tuple[str, Trial]]:

@@ -23,6 +23,7 @@ from mrf_recon.models.terms.placer import Placer
 from mrf_recon.rendering.decoder import Decoder
 from mrf_recon.rendering.hoggles import Hoggles
 from mrf_recon.training.counting import count_locations, count_pairs
+from mrf_recon.training.data.balance import folder_weights
 from mrf_recon.training.data.corpus import Corpus, Encoder, map_images, store_corpus
 from mrf_recon.training.data.grids import ReadyGrids
 from mrf_recon.training.data.kmeans import learn_vocabulary, sample_descriptors
@@ -56,7 +57,7 @@ class GridTraining:
     def run(
         self, folder: Path, paths: list[Path], centroids: np.ndarray | None, grids: Path | None
     ) -> Model:
-        recipe = self.recipe
+        recipe, coloured = self.recipe, bool(self.recipe.photo.max_steps)
         images = fingerprint(
             version("mrf_recon"),
             _listing(folder, paths),
@@ -66,17 +67,23 @@ class GridTraining:
         )
         if grids is not None and centroids is not None:
             ready = ReadyGrids(folder, paths, grids, recipe.geometry)
-            vocabulary, encoded = ready.orient(centroids), ready.encoded(self.workers, self.quiet)
-            self.key = fingerprint(images, vocabulary, _listing(grids, ready.files))
+            vocabulary, paths = ready.orient(centroids), ready.images
+            encoded = ready.encoded(coloured, self.workers, self.quiet)
+            self.key = fingerprint(
+                images, vocabulary, _listing(grids, ready.files), recipe.views.balanced, coloured
+            )
         else:
             if self.descriptor.extractor is not None:  # a function is known by what it computes
                 images = fingerprint(images, self._sample(paths, 256, quiet=True))
             vocabulary = self._vocabulary(paths, images, centroids)
-            encoder = Encoder(self.descriptor, vocabulary, recipe.views, recipe.seed)
+            encoder = Encoder(self.descriptor, vocabulary, recipe.views, recipe.seed, coloured)
             encoded = map_images(encoder, paths, self.workers, "encoding", self.quiet)
-            self.key = fingerprint(images, vocabulary, recipe.views)
+            self.key = fingerprint(images, vocabulary, recipe.views, coloured)
         _check_size(recipe, len(vocabulary))
-        corpus = store_corpus(encoded, recipe.geometry, len(vocabulary), self.stages, self.key)
+        weights = folder_weights(paths) if recipe.views.balanced else np.ones(len(paths))
+        corpus = store_corpus(
+            encoded, weights, recipe.geometry, len(vocabulary), self.stages, self.key
+        )
         self.info |= {"images": len(corpus.words), "views": corpus.words.shape[1]}
         hoggles = self._stage(
             "hoggles",
@@ -106,7 +113,9 @@ class GridTraining:
         self.info["cohesion"] = calibrate(
             model, (Bag.of_grid(g, model.n_words, layout) for g in grids_seen)
         )
-        model = dataclasses.replace(model, renderers=self._decoder(corpus, model) | model.renderers)
+        learned = self._decoder(corpus, model)
+        learned |= self._photo(corpus, learned.get("decoder"))
+        model = dataclasses.replace(model, renderers=learned | model.renderers)
         self.info["ceiling"] = ceiling(model, zip(grids_seen, corpus.pixels[some, 0], strict=True))
         return model
 
@@ -157,7 +166,7 @@ class GridTraining:
 
         depends = [recipe.radius, recipe.factored]
         arrays = self._stage(
-            "factored", depends, fit_factored, grids, vocabulary, *depends, recipe.seed, self.quiet
+            "factored", depends, fit_factored, corpus, vocabulary, *depends, recipe.seed, self.quiet
         )
         return {
             "adjacency": FactoredAdjacency(arrays["embedding"], arrays["couplings"]),
@@ -170,7 +179,7 @@ class GridTraining:
             return {}
         from mrf_recon.training.networks.placer import fit_placer
 
-        arguments = corpus.words, vocabulary, recipe.placer, recipe.seed, self.quiet
+        arguments = corpus, vocabulary, recipe.placer, recipe.seed, self.quiet
         arrays = self._stage("placer", [recipe.placer], fit_placer, *arguments)
         return {"predicted_location": Placer(**arrays)}
 
@@ -202,6 +211,16 @@ class GridTraining:
         return {
             "decoder": Decoder(**self._stage("finish", [*solver, recipe.decoder, wrong], finish))
         }
+
+    def _photo(self, corpus: Corpus, decoder: Renderer | None) -> dict[str, Renderer]:
+        recipe = self.recipe
+        if not (recipe.photo.max_steps and isinstance(decoder, Decoder)):
+            return {}
+        from mrf_recon.training.networks.photo import fit_photo, photo_of
+
+        arguments = decoder, corpus, recipe.geometry, recipe.photo, recipe.seed, self.quiet
+        arrays = self._stage("photo", [recipe.photo, decoder.kernels], fit_photo, *arguments)
+        return {"photo": photo_of(decoder, arrays, recipe.photo.grain)}
 
 
 def _listing(folder: Path, paths: list[Path]) -> list[tuple[str, int, int]]:

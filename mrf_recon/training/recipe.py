@@ -31,11 +31,15 @@ class VocabularyRecipe:
 
 @dataclass(frozen=True)
 class ViewsRecipe:
-    """`count` mirrored and cropped views an image. The renderers learn from the first few."""
+    """`count` mirrored and cropped views an image. The renderers learn from the first few.
+
+    If `balanced`, the networks see a large folder's photos less often than a small one's.
+    """
 
     count: int = 32
     with_pixels: int = 16
     min_crop: float = 0.7
+    balanced: bool = False
 
     def __post_init__(self) -> None:
         require(self, 1, 1000, "count", "with_pixels")
@@ -138,6 +142,29 @@ class MistakesRecipe(Schedule):
 
 
 @dataclass(frozen=True)
+class PhotoRecipe(Schedule):
+    """The `photo` renderer, which starts from the decoder. No steps leaves it out.
+
+    `features` is a ResNet-18 on the Hugging Face hub, or a folder. `realism` weights the adversary,
+    and `grain` is the deviation of the noise in the picture.
+    """
+
+    max_steps: int = 0
+    batch: int = 16
+    rate: float = 1.5e-3
+    width: int = 48
+    realism: float = 0.01
+    grain: float = 0.03
+    features: str = "timm/resnet18.a1_in1k"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self, 4, 1024, "width")
+        require(self, 0, 100, "realism")
+        require(self, 0, 1, "grain")
+
+
+@dataclass(frozen=True)
 class DirectRecipe(Schedule):
     """For stored vectors: their principal `components`, and the network. No steps leaves it out.
 
@@ -196,6 +223,7 @@ class Recipe:
     hoggles: HogglesRecipe = field(default_factory=HogglesRecipe)
     decoder: DecoderRecipe = field(default_factory=DecoderRecipe)
     mistakes: MistakesRecipe = field(default_factory=MistakesRecipe)
+    photo: PhotoRecipe = field(default_factory=PhotoRecipe)
     direct: DirectRecipe = field(default_factory=DirectRecipe)
 
     def __post_init__(self) -> None:
@@ -206,6 +234,8 @@ class Recipe:
             raise InputError("weights.retrieved_location needs retrievable above 0")
         if self.weights.fitted_location and self.potentials != "factored":
             raise InputError('weights.fitted_location needs potentials = "factored", or weight 0')
+        if self.photo.max_steps and not self.decoder.max_steps:
+            raise InputError("photo refines the decoder's pictures, so the decoder needs steps too")
         if self.weights.predicted_location and not self.placer.max_steps:
             raise InputError(
                 "weights.predicted_location needs a placer: give it steps, or weight 0"

@@ -91,6 +91,12 @@ def train(
     centroids = None if vocabulary is None else read_vocabulary(vocabulary)
     if settings.needs_torch:
         import_extra("torch", "train")
+    if settings.photo.max_steps:  # a missing network must not end the run after hours
+        for module in ("huggingface_hub", "safetensors"):
+            import_extra(module, "train")
+        from mrf_recon.training.networks.resnet import ResNet
+
+        ResNet(settings.photo.features)
     with ExitStack() as stack:
         place = stages or (output and f"{output}.stages")
         store = Stages(Path(place or stack.enter_context(tempfile.TemporaryDirectory())))

@@ -10,13 +10,21 @@ from mrf_recon.inference.run import Run
 _WORK = 5e8  # table entries that each of the two may visit
 _ENTRIES_A_SECOND = 1e10  # a cautious guess, to skip an iteration that would break a time limit
 _TIME_SHARE = 0.15
+_MANY_LABELS = 64
 
 
-def message_passing_seeds(run: Run) -> list[np.ndarray]:
-    """Distinct labellings, best first. They are offered to the run, with TRW-S's bound."""
+def message_passing_seeds(run: Run, optional: bool) -> list[np.ndarray]:
+    """Distinct labellings, best first. They are offered to the run, with TRW-S's bound.
+
+    If they are `optional`, a large puzzle gets none: its messages would take most of the memory,
+    and say little. The bound is then the sum of the least costs.
+    """
     costs = run.costs
     work = len(costs.source) * (costs.n_labels + 64) * costs.width + 1
     if run.expired or work / _ENTRIES_A_SECOND > _TIME_SHARE * (run.options.time_limit or np.inf):
+        return []
+    if optional and work > _WORK and costs.n_labels > _MANY_LABELS:
+        run.raise_bound(costs.offset - 1e-12 * abs(costs.offset))
         return []
     iterations = int(np.clip(_WORK / work, 1, 256))
     _ = (

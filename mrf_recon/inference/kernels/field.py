@@ -14,7 +14,8 @@ from mrf_recon.inference.kernels.jit import helper, kernel, signed
 from mrf_recon.inference.kernels.simd import aligned_zeros
 
 _CACHED_ENTRIES = 1 << 15  # smaller tables fit the cache anyway
-_FINE_STEP, _COARSE_STEP = 0.01, 0.08  # the largest allowed, as shares of the costs' scale
+_ROOM = 32767 // 3  # the rest of int16 is for forbidden entries, and for differences
+_FINE_STEP = 0.03  # the largest allowed, as a share of the costs' scale
 
 
 class Graph(NamedTuple):
@@ -45,17 +46,11 @@ class State(NamedTuple):
     random: np.ndarray
 
 
-def build_graph(costs: Costs, coarse: bool = False) -> Graph:
-    """Lay the costs out for search, as integers where that is accurate enough.
-
-    A move's time goes on reading tables. They are int16, or if `coarse`, int8, which fits a
-    reconstruction's tables in the second cache; that suits a search that is polished afterwards.
-    """
-    size, unary, means = costs.n_labels, costs.unary, np.zeros(len(costs.tables))
-    unit, table_dtype = _quantisation(costs, coarse)
+def build_graph(costs: Costs) -> Graph:
+    """Lay the costs out for search, as int16 where that is accurate enough."""
+    size, means = costs.n_labels, costs.tables.mean(axis=(1, 2)) * (not costs.forbidden_pairs)
+    unit = quantum(costs, costs.unary, np.maximum(means, costs.tables.max(axis=(1, 2)) - means))
     dtype, width = (np.int16, -(-(size + 1) // 32) * 32) if unit else (np.float64, size + 1)
-    if not costs.forbidden_pairs:
-        means = costs.tables.mean(axis=(1, 2))  # so that a hole, at 0, is an average neighbour
     arcs = np.lexsort((costs.target, costs.source))
     source, target = costs.source[arcs], costs.target[arcs]
     # Tables in the order of their offsets make a grid row's neighbours one contiguous span.
@@ -64,25 +59,19 @@ def build_graph(costs: Costs, coarse: bool = False) -> Graph:
     gaps = (costs.target - costs.source)[first]
     place = place + (gaps > 0)  # an empty table for the site itself joins the spans on both sides
     limits.check_memory(
-        "local search", np.dtype(table_dtype).itemsize * (size + 1) * (len(place) + 1) * width
+        "local search", np.dtype(dtype).itemsize * (size + 1) * (len(place) + 1) * width
     )
-    rows = aligned_zeros((size + 1, len(place) + 1, width), table_dtype)
+    rows = aligned_zeros((size + 1, len(place) + 1, width), dtype)
     step = max(1, (1 << 18) // size**2)
     for t in range(0, len(means), step):
         block = costs.tables[t : t + step] - means[t : t + step, None, None]
-        block = (np.rint(block / unit) if unit else block).astype(table_dtype)
+        block = (np.rint(block / unit) if unit else block).astype(dtype)
         rows[:size, place[2 * t : 2 * (t + step) : 2], :size] = block.transpose(1, 0, 2)
         rows[:size, place[2 * t + 1 : 2 * (t + step) : 2], :size] = block.transpose(2, 0, 1)
     diagonal = np.zeros(rows.shape[1:], dtype)
     diagonal[:, :size] = rows[np.arange(size), :, np.arange(size)].T
     padded = aligned_zeros((costs.n_sites, width), dtype)
-    if unit:
-        allowed = unary < costs.penalty
-        centred = unary - (unary * allowed).sum(1, keepdims=True) / np.maximum(
-            allowed.sum(1, keepdims=True), 1
-        )
-        unary = np.where(allowed, np.rint(centred / unit), 2 * 32767 // 3)
-    padded[:, :size] = unary
+    padded[:, :size] = quantised(costs, costs.unary, unit)
     table, weight = place[costs.table[arcs]], costs.weight[arcs]
     span_start, spans = _spans(source, target, table, weight, int((gaps < 0).sum()), costs.n_sites)
     capacity = np.full(size, costs.n_sites) if costs.capacity is None else costs.capacity
@@ -118,19 +107,31 @@ def new_state(graph: Graph, seed: int, labels: np.ndarray | None = None) -> Stat
     return state
 
 
-def _quantisation(costs: Costs, coarse: bool) -> tuple[float, type]:
-    """A step at which no field entry can overflow int16, or 0 for float64; and the tables' type."""
-    if costs.tables.size < _CACHED_ENTRIES or costs.forbidden_pairs or (costs.weight != 1).any():
-        return 0.0, np.float64
-    means, highs = costs.tables.mean(axis=(1, 2)), costs.tables.max(axis=(1, 2))
-    reach = np.maximum(means, highs - means)[costs.table // 2]
+def _centred(costs: Costs, unary: np.ndarray) -> np.ndarray:
+    """Each site's allowed costs about their mean, and 0 for the others."""
     allowed = costs.unary < costs.penalty
-    largest = np.bincount(costs.source, reach, costs.n_sites) + (costs.unary * allowed).max(axis=1)
-    room = (32767 if allowed.all() else 32767 // 3) - np.bincount(costs.source).max() - 1
-    if not 0 < largest.max() < _FINE_STEP * room:
-        return 0.0, np.float64
-    step = max(largest.max() / room, reach.max() / 127)
-    return (step, np.int8) if coarse and step < _COARSE_STEP else (largest.max() / room, np.int16)
+    sums = unary.sum(axis=1, keepdims=True, where=allowed)
+    return (unary - sums / np.maximum(allowed.sum(axis=1, keepdims=True), 1)) * allowed
+
+
+def quantised(costs: Costs, unary: np.ndarray, unit: float) -> np.ndarray:
+    """Unary costs in multiples of `unit`; as they are if that is 0."""
+    if not unit:
+        return unary
+    return np.where(costs.unary < costs.penalty, np.rint(_centred(costs, unary) / unit), 2 * _ROOM)
+
+
+def quantum(costs: Costs, unary: np.ndarray, reach: np.ndarray) -> float:
+    """A step at which no site's costs can overflow int16, or 0 if the search needs float64.
+
+    `reach` is the largest size of an entry of each table.
+    """
+    if costs.tables.size < _CACHED_ENTRIES or costs.forbidden_pairs or (costs.weight != 1).any():
+        return 0.0
+    largest = np.bincount(costs.source, reach[costs.table // 2], costs.n_sites)
+    largest = (largest + np.abs(_centred(costs, unary)).max(axis=1)).max()
+    room = _ROOM - np.bincount(costs.source).max()
+    return float(largest / room) if 0 < largest < _FINE_STEP * room else 0.0
 
 
 def _spans(

@@ -22,28 +22,6 @@ def _plus(x: simd.VectorType, y: simd.VectorType, tropical: bool) -> simd.Vector
 
 
 @helper
-def _four(
-    vectors: np.ndarray, panel: np.ndarray, out: np.ndarray, at: int, to: int, tropical: bool
-) -> None:
-    width = vectors.shape[1]
-    row = simd.load(panel, 0)
-    r0 = _times(simd.spread(vectors, at), row, tropical)
-    r1 = _times(simd.spread(vectors, at + width), row, tropical)
-    r2 = _times(simd.spread(vectors, at + 2 * width), row, tropical)
-    r3 = _times(simd.spread(vectors, at + 3 * width), row, tropical)
-    for a in range(1, len(panel)):
-        row = simd.load(panel, a * LANES)
-        r0 = _plus(r0, _times(simd.spread(vectors, at + a), row, tropical), tropical)
-        r1 = _plus(r1, _times(simd.spread(vectors, at + a + width), row, tropical), tropical)
-        r2 = _plus(r2, _times(simd.spread(vectors, at + a + 2 * width), row, tropical), tropical)
-        r3 = _plus(r3, _times(simd.spread(vectors, at + a + 3 * width), row, tropical), tropical)
-    simd.store(out, to, r0)
-    simd.store(out, to + width, r1)
-    simd.store(out, to + 2 * width, r2)
-    simd.store(out, to + 3 * width, r3)
-
-
-@helper
 def _term(
     vectors: np.ndarray, panel: np.ndarray, at: int, a: int, tropical: bool
 ) -> simd.VectorType:
@@ -51,19 +29,50 @@ def _term(
 
 
 @helper
+def _four(
+    vectors: np.ndarray, panel: np.ndarray, out: np.ndarray, at: int, to: int, tropical: bool
+) -> None:
+    """Rows are combined before they join a running result, which hides the operations' latency."""
+    width, size = vectors.shape[1], len(panel)
+    at1, at2, at3 = at + width, at + 2 * width, at + 3 * width
+    r0, r1 = _term(vectors, panel, at, 0, tropical), _term(vectors, panel, at1, 0, tropical)
+    r2, r3 = _term(vectors, panel, at2, 0, tropical), _term(vectors, panel, at3, 0, tropical)
+    for a in range(1, size - 1, 2):
+        r0 = _plus(r0, _two_terms(vectors, panel, at, a, tropical), tropical)
+        r1 = _plus(r1, _two_terms(vectors, panel, at1, a, tropical), tropical)
+        r2 = _plus(r2, _two_terms(vectors, panel, at2, a, tropical), tropical)
+        r3 = _plus(r3, _two_terms(vectors, panel, at3, a, tropical), tropical)
+    if size % 2 == 0:
+        r0 = _plus(r0, _term(vectors, panel, at, size - 1, tropical), tropical)
+        r1 = _plus(r1, _term(vectors, panel, at1, size - 1, tropical), tropical)
+        r2 = _plus(r2, _term(vectors, panel, at2, size - 1, tropical), tropical)
+        r3 = _plus(r3, _term(vectors, panel, at3, size - 1, tropical), tropical)
+    simd.store(out, to, r0)
+    simd.store(out, to + width, r1)
+    simd.store(out, to + 2 * width, r2)
+    simd.store(out, to + 3 * width, r3)
+
+
+@helper
+def _two_terms(
+    vectors: np.ndarray, panel: np.ndarray, at: int, a: int, tropical: bool
+) -> simd.VectorType:
+    first = _term(vectors, panel, at, a, tropical)
+    return _plus(first, _term(vectors, panel, at, a + 1, tropical), tropical)
+
+
+@helper
 def _one(
     vectors: np.ndarray, panel: np.ndarray, out: np.ndarray, at: int, to: int, tropical: bool
 ) -> None:
-    even = _term(vectors, panel, at, 0, tropical)
-    if len(panel) > 1:
-        odd = _term(vectors, panel, at, 1, tropical)  # two chains hide the operations' latency
-        for a in range(2, len(panel) - 1, 2):
-            even = _plus(even, _term(vectors, panel, at, a, tropical), tropical)
-            odd = _plus(odd, _term(vectors, panel, at, a + 1, tropical), tropical)
-        if len(panel) % 2:
-            even = _plus(even, _term(vectors, panel, at, len(panel) - 1, tropical), tropical)
-        even = _plus(even, odd, tropical)
-    simd.store(out, to, even)
+    result, size = _term(vectors, panel, at, 0, tropical), len(panel)
+    for a in range(1, size - 3, 4):
+        first = _two_terms(vectors, panel, at, a, tropical)
+        four = _plus(first, _two_terms(vectors, panel, at, a + 2, tropical), tropical)
+        result = _plus(result, four, tropical)
+    for a in range(size - (size - 1) % 4, size):
+        result = _plus(result, _term(vectors, panel, at, a, tropical), tropical)
+    simd.store(out, to, result)
 
 
 @helper
@@ -91,13 +100,9 @@ def grouped_products(
 
 
 @helper
-def smallest(row: np.ndarray, lanes: np.ndarray) -> float:
-    """The minimum of a padded row; `lanes` is scratch space for one vector."""
+def smallest(row: np.ndarray) -> float:
+    """The minimum of a padded row."""
     low = simd.load(row, 0)
     for at in range(LANES, len(row), LANES):
         low = simd.minimum(low, simd.load(row, at))
-    simd.store(lanes, 0, low)
-    least = lanes[0]
-    for lane in range(1, LANES):
-        least = min(least, lanes[lane])
-    return least
+    return simd.least(low)

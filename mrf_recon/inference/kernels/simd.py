@@ -1,6 +1,7 @@
-"""A vector of 16 float32 values for numba, which LLVM maps onto the machine's own registers.
+"""Vectors for numba, which LLVM maps onto the machine's own registers.
 
-Auto-vectorisation keeps a running minimum in memory. With this type it stays in a register.
+Auto-vectorisation keeps a running minimum or sum in memory. With this type it stays in a register.
+A vector holds 16 float32 values, or 32 of another type. int8 is widened to int16 as it is loaded.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,10 +15,17 @@ from numba.core.typing import Signature
 from numba.extending import intrinsic, models, register_model
 from numpy.typing import DTypeLike
 
-LANES = 16
+LANES, WIDE_LANES = 16, 32
 _Values = Sequence[ir.Value]
 _Typed = tuple[Signature, Callable[..., ir.Value]]  # and the function that emits the code
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_Operation = Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]
+_INDEX = ir.IntType(32)
+_FORMS = {
+    types.float32: ir.VectorType(ir.FloatType(), LANES),
+    types.float64: ir.VectorType(ir.DoubleType(), WIDE_LANES),
+    types.int16: ir.VectorType(ir.IntType(16), WIDE_LANES),
+    types.int8: ir.VectorType(ir.IntType(8), WIDE_LANES),
+}
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
@@ -31,17 +39,15 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
 class VectorType(types.Type):
     """The numba type of a vector."""
 
-    def __init__(self) -> None:
-        super().__init__(name="float32x16")
+    def __init__(self, scalar: types.Type) -> None:
+        self.scalar = types.int16 if scalar == types.int8 else scalar
+        super().__init__(name=f"vector of {self.scalar}")
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: object, numba_type: types.Type) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
-
-
-_vector = VectorType()
+    def __init__(self, manager: object, numba_type: VectorType) -> None:
+        super().__init__(manager, numba_type, _FORMS[numba_type.scalar])
 
 
 def _pointer(
@@ -51,61 +57,126 @@ def _pointer(
     return builder.gep(data, [args[1]])
 
 
-def _load(typing: object, array: types.Type, at: types.Type) -> _Typed:
-    """The 16 values from flat index `at` of a contiguous array."""
+def _shuffle(builder: ir.IRBuilder, vector: ir.Value, lanes: Sequence[int]) -> ir.Value:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, len(lanes))(list(lanes)))
+
+
+def _filled(builder: ir.IRBuilder, form: ir.VectorType, value: ir.Value) -> ir.Value:
+    first = builder.insert_element(form(ir.Undefined), value, _INDEX(0))
+    return _shuffle(builder, first, [0] * form.count)
+
+
+def _item(typing: object, array: types.Array, at: types.Type) -> _Typed:
+    """The value at flat index `at` of a contiguous array, with no check for a negative index.
+
+    The load is marked atomic, which costs nothing, but keeps LLVM from using slow vector gathers.
+    """
+    result = types.int64 if isinstance(array.dtype, types.Integer) else array.dtype
 
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: _Values
     ) -> ir.Value:
         pointer = _pointer(context, builder, signature, args)
-        return builder.load(builder.bitcast(pointer, _VECTOR.as_pointer()), align=4)
+        stored = builder.load_atomic(
+            pointer, "unordered", context.get_abi_sizeof(pointer.type.pointee)
+        )
+        value = context.data_model_manager[array.dtype].from_data(builder, stored)
+        return context.cast(builder, value, array.dtype, result)
 
-    return _vector(array, types.intp), emit
+    return result(array, types.intp), emit
 
 
-def _spread(typing: object, array: types.Type, at: types.Type) -> _Typed:
-    """The value at flat index `at`, in every lane."""
+def _load(typing: object, array: types.Array, at: types.Type) -> _Typed:
+    """The vector that starts at flat index `at` of a contiguous array."""
 
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: _Values
     ) -> ir.Value:
-        value = builder.load(_pointer(context, builder, signature, args))
-        first = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+        pointer = _pointer(context, builder, signature, args)
+        vector = builder.load(builder.bitcast(pointer, _FORMS[array.dtype].as_pointer()), align=1)
+        return builder.sext(vector, _FORMS[types.int16]) if array.dtype == types.int8 else vector
 
-    return _vector(array, types.intp), emit
+    return VectorType(array.dtype)(array, types.intp), emit
 
 
-def _store(typing: object, array: types.Type, at: types.Type, value: types.Type) -> _Typed:
+def _spread(typing: object, array: types.Array, at: types.Type) -> _Typed:
+    """The value at flat index `at`, in every lane."""
+    return VectorType(array.dtype)(array, types.intp), lambda context, builder, *rest: _filled(
+        builder, _FORMS[array.dtype], builder.load(_pointer(context, builder, *rest))
+    )
+
+
+def _store(typing: object, array: types.Array, at: types.Type, value: VectorType) -> _Typed:
     """Write a vector at flat index `at`."""
 
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: _Values
     ) -> None:
         pointer = _pointer(context, builder, signature, args)
-        builder.store(args[2], builder.bitcast(pointer, _VECTOR.as_pointer()), align=4)
+        builder.store(args[2], builder.bitcast(pointer, args[2].type.as_pointer()), align=1)
 
-    return types.void(array, types.intp, _vector), emit
+    return types.void(array, types.intp, VectorType(array.dtype)), emit
 
 
-def _lanewise(operation: Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]) -> Any:
-    def typed(typing: object, left: types.Type, right: types.Type) -> _Typed:
-        return _vector(_vector, _vector), lambda _, builder, __, args: operation(builder, *args)
+def _compare(builder: ir.IRBuilder, how: str, x: ir.Value, y: ir.Value) -> ir.Value:
+    whole = isinstance(x.type.element, ir.IntType)
+    return (builder.icmp_signed if whole else builder.fcmp_ordered)(how, x, y)
+
+
+def _lower(builder: ir.IRBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
+    return builder.select(_compare(builder, "<", x, y), x, y)
+
+
+def _arithmetic(name: str) -> _Operation:
+    def operation(builder: ir.IRBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
+        if isinstance(x.type.element, ir.IntType):
+            return getattr(builder, name)(x, y)
+        return getattr(builder, f"f{name}")(x, y, flags=["contract"])
+
+    return operation
+
+
+def _lanewise(operation: _Operation) -> Any:
+    def typed(typing: object, left: VectorType, right: VectorType) -> _Typed:
+        return left(left, left), lambda _, builder, __, args: operation(builder, *args)
 
     return intrinsic(typed)
 
 
-def _trailing_zeros(typing: object, word: types.Type) -> _Typed:
-    """The position of the lowest set bit of a 64-bit word."""
-    return types.int64(types.uint64), lambda _, builder, __, args: builder.cttz(
-        args[0], ir.IntType(1)(0)
-    )
+def _least(typing: object, vector: VectorType) -> _Typed:
+    """The smallest lane."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: _Values
+    ) -> ir.Value:
+        rest = args[0]
+        while half := rest.type.count // 2:
+            halves = (_shuffle(builder, rest, range(at, at + half)) for at in (0, half))
+            rest = _lower(builder, *halves)
+        return builder.extract_element(rest, _INDEX(0))
+
+    return vector.scalar(vector), emit
 
 
-trailing_zeros: Any = intrinsic(_trailing_zeros)
+def _lane_of(typing: object, vector: VectorType, value: types.Type) -> _Typed:
+    """The first lane that holds `value`, or the number of lanes."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: _Values
+    ) -> ir.Value:
+        equal = _compare(builder, "==", args[0], _filled(builder, args[0].type, args[1]))
+        bits = builder.bitcast(equal, ir.IntType(equal.type.count))
+        return builder.zext(builder.cttz(bits, ir.IntType(1)(0)), ir.IntType(64))
+
+    return types.int64(vector, vector.scalar), emit
+
+
+item: Any = intrinsic(_item)
 load: Any = intrinsic(_load)
 spread: Any = intrinsic(_spread)
 store: Any = intrinsic(_store)
-add = _lanewise(lambda builder, x, y: builder.fadd(x, y, flags=["contract"]))
-multiply = _lanewise(lambda builder, x, y: builder.fmul(x, y, flags=["contract"]))
-minimum = _lanewise(lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
+least: Any = intrinsic(_least)
+lane_of: Any = intrinsic(_lane_of)
+add, subtract, multiply = (_lanewise(_arithmetic(name)) for name in ("add", "sub", "mul"))
+minimum = _lanewise(_lower)
+maximum = _lanewise(lambda builder, x, y: builder.select(_compare(builder, ">", x, y), x, y))

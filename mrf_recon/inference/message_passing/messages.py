@@ -3,6 +3,7 @@
 import numpy as np
 
 from mrf_recon.inference.costs import Arcs, Costs
+from mrf_recon.inference.kernels import simd
 from mrf_recon.inference.kernels.jit import helper, kernel
 from mrf_recon.inference.kernels.simd import LANES
 
@@ -33,11 +34,11 @@ def beliefs_of(costs: Costs, unary: np.ndarray, messages: np.ndarray) -> np.ndar
 
 
 def decode(
-    costs: Costs, unary: np.ndarray, messages: np.ndarray, order: np.ndarray
+    costs: Costs, unary: np.ndarray, messages: np.ndarray, order: np.ndarray, rounded: bool = True
 ) -> list[np.ndarray]:
     """Label sites in `order`, each given the earlier ones, the messages and the counts left.
 
-    With counts there is a second labelling: the Hungarian rounding of those conditional costs.
+    With counts and `rounded`, a second labelling is the Hungarian rounding of those costs.
     """
     labels, conditional = np.full(costs.n_sites, -1), costs.padded(unary)
     spare = np.full(costs.n_labels, costs.n_sites) if costs.capacity is None else costs.capacity
@@ -49,8 +50,9 @@ def decode(
         messages,
         costs.arcs,
         costs.panels,
+        np.empty(1, np.float32),
     )
-    if costs.capacity is None:
+    if costs.capacity is None or not rounded:
         return [labels]
     return [labels, costs.assign(conditional[:, : costs.n_labels])]
 
@@ -64,6 +66,7 @@ def _decode(
     messages: np.ndarray,
     links: Arcs,
     panels: np.ndarray,
+    factor: np.ndarray,
 ) -> None:
     start, arcs, source, _, table, weight = links
     for i in order:
@@ -72,11 +75,14 @@ def _decode(
             h = arcs[k]
             a = labels[source[h]]
             if a < 0:
-                add_incoming(row, messages, arcs[k : k + 1])
+                for at in range(0, len(row), LANES):
+                    simd.store(row, at, simd.add(simd.load(row, at), simd.load(messages[h], at)))
                 continue
-            for p in range(panels.shape[1]):
-                for lane in range(LANES):
-                    row[p * LANES + lane] += np.float32(weight[h]) * panels[table[h], p, a, lane]
+            factor[0], panel = weight[h], panels[table[h]]
+            for p in range(len(panel)):
+                costs = simd.load(panel, (p * panel.shape[1] + a) * LANES)
+                costs = simd.multiply(costs, simd.spread(factor, 0))
+                simd.store(row, p * LANES, simd.add(simd.load(row, p * LANES), costs))
         best = -1
         for b in range(len(spare)):
             if spare[b] > 0 and (best < 0 or row[b] < row[best]):

@@ -26,7 +26,6 @@ class Propagation:
         self.prices = np.zeros(costs.n_labels)
         self._beliefs = costs.padded(costs.unary)
         self._blocks = _blocks(costs)
-        self._lanes = np.empty(LANES, np.float32)
 
     @property
     def beliefs(self) -> np.ndarray:
@@ -53,7 +52,6 @@ class Propagation:
                 costs.reverse[arcs],
                 unit,
                 cavity,
-                self._lanes,
             )
             if temperature:
                 panels *= (
@@ -67,7 +65,7 @@ class Propagation:
                     _redo_clipped(cavity, panels, bounds - bounds[0], out)
             else:
                 grouped_products(cavity, panels, bounds - bounds[0], out, True)
-            change = max(change, _damp(out, self.messages[arcs], unit, damping, self._lanes))
+            change = max(change, _damp(out, self.messages[arcs], unit, damping))
         self.messages, self._next = self._next, self.messages
         self._beliefs = beliefs_of(costs, costs.unary, self.messages)
         if costs.capacity is not None:
@@ -111,14 +109,13 @@ def _cavities(
     reverse: np.ndarray,
     unit: np.ndarray,
     out: np.ndarray,
-    lanes: np.ndarray,
 ) -> None:
     """Each arc's source belief without the message that came the other way, from a minimum of 0."""
     for h in range(len(out)):
         row, belief, back = out[h], beliefs[source[h]], messages[reverse[h]]
         for a in range(len(row)):
             row[a] = belief[a] - back[a]
-        low, factor = smallest(row, lanes), np.float32(1 / unit[h])
+        low, factor = smallest(row), np.float32(1 / unit[h])
         for a in range(len(row)):
             row[a] = (row[a] - low) * factor
 
@@ -143,15 +140,13 @@ def _redo_clipped(
 
 
 @kernel
-def _damp(
-    new: np.ndarray, old: np.ndarray, unit: np.ndarray, damping: float, lanes: np.ndarray
-) -> float:
+def _damp(new: np.ndarray, old: np.ndarray, unit: np.ndarray, damping: float) -> float:
     """Normalise `new` and blend `old` into it. Returns the largest step, or 1 if it is large."""
     change = 0.0
     keep = np.float32(damping)
     for h in range(len(new)):
         row, before = new[h], old[h]
-        low, factor = smallest(row, lanes), np.float32(unit[h] * (1 - damping))
+        low, factor = smallest(row), np.float32(unit[h] * (1 - damping))
         for b in range(len(row)):
             row[b] = (row[b] - low) * factor + keep * before[b]
         if change < 1:  # past that, nobody needs the exact figure

@@ -92,11 +92,11 @@ class Reweighting:
         rounding = 1e-13 * (costs.scale * (magnitude + costs.n_sites) + abs(costs.offset))
         return self._in_mrf_units(bound) - rounding
 
-    def labellings(self, origin: int | None = None) -> list[np.ndarray]:
+    def labellings(self, origin: int | None = None, rounded: bool = True) -> list[np.ndarray]:
         """Decodings against the forward messages, last site first; or outwards from `origin`."""
         costs = self.costs
         order = self._backward.order if origin is None else costs.outwards_from(origin)
-        return decode(costs, costs.unary + self.prices, self.messages, order)
+        return decode(costs, costs.unary + self.prices, self.messages, order, rounded)
 
     def _in_mrf_units(self, bound: float) -> float:
         costs = self.costs
@@ -110,17 +110,20 @@ def trws(run: Run, options: TrwsOptions) -> None:
     best, stalled = -np.inf, 0
     for count, _ in enumerate(run.iterations(100), start=1):
         bound = state.iterate(options.multiplier_step / (1 + count / 20))
-        origin = int(run.rng.integers(run.mrf.n_sites))
-        for labels in state.labellings() + state.labellings(origin):
+        # Decodings take turns, since one iteration changes them little.
+        origin = None if count % 2 else int(run.rng.integers(run.mrf.n_sites))
+        for labels in state.labellings(origin, rounded=count % 3 == 1):
             run.offer(labels)
         stalled = 0 if bound > best + 1e-6 * run.costs.scale else stalled + 1
         best = max(best, bound)
-        # A certificate costs several iterations, so take one only now and then.
-        if count.bit_count() == 1 or run.energy - bound < 1e-3 * run.costs.scale:
+        # A certificate costs several iterations, so take one only now and then. A time limit
+        # may leave no room for the last.
+        due = count.bit_count() == 1 and (count >= 64 or bool(options.time_limit))
+        if due or run.energy - bound < 1e-3 * run.costs.scale:
             run.raise_bound(state.certified_bound())
         if stalled == 20:
             break
-    if not run.expired:
+    if not (run.expired or due):
         run.raise_bound(state.certified_bound())
 
 
@@ -170,7 +173,7 @@ def _sweep(
     """m_ij(b) = min_a γ_i belief_i(a) − m_ji(a) + P(a, b). The minima removed sum to the bound."""
     start, into, source, reverse, table, weight = links
     bound, width = 0.0, beliefs.shape[1]
-    vectors, results, lanes = scratch[0], scratch[1], scratch[0, 0]
+    vectors, results = scratch[0], scratch[1]
     for k in range(len(plan.order)):
         for q in range(plan.first[k], plan.first[k + 1]):
             arcs = plan.arcs[plan.bounds[q] : plan.bounds[q + 1]]
@@ -178,18 +181,18 @@ def _sweep(
                 h = arcs[m]
                 belief, back, vector = beliefs[source[h]], messages[reverse[h]], vectors[m]
                 share, inverse = np.float32(plan.share[source[h]]), np.float32(1 / weight[h])
-                for a in range(width):
+                for a in range(np.uint64(width)):
                     vector[a] = (share * belief[a] - back[a]) * inverse
             product(vectors[: len(arcs)], panels[table[arcs[0]]], results, True)
             for m in range(len(arcs)):
                 result, message, factor = results[m], messages[arcs[m]], np.float32(weight[arcs[m]])
-                low = smallest(result, lanes)
+                low = smallest(result)
                 bound += low * weight[arcs[m]]
-                for b in range(width):
+                for b in range(np.uint64(width)):
                     message[b] = (result[b] - low) * factor
         i = plan.order[k]
         add_incoming(beliefs[i], messages, into[start[i] : start[i + 1]])
-        bound += plan.kept[i] * smallest(beliefs[i], lanes)
+        bound += plan.kept[i] * smallest(beliefs[i])
     return bound
 
 

@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -14,6 +15,7 @@ from mrf_recon._utils.parallel import Workers
 from mrf_recon.errors import InputError
 from mrf_recon.features.descriptors import Descriptor
 from mrf_recon.features.geometry import Geometry
+from mrf_recon.features.images import resize
 from mrf_recon.features.vocabulary import nearest_words
 from mrf_recon.training.data.views import Source, UnusableFile, make_views, read_sources
 from mrf_recon.training.recipe import ViewsRecipe
@@ -29,6 +31,22 @@ class Corpus:
 
     words: np.ndarray  # (images, views, rows, cols)
     pixels: np.ndarray  # (images, the first few views, height, width), uint8
+    chroma: np.ndarray  # their Cb and Cr, at a quarter of the size; empty unless it is needed
+    odds: np.ndarray  # (images,) summing to 1
+
+    def draw(
+        self, rng: np.random.Generator, count: int, views: int | np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Random images by their odds, each with one of its first `views`."""
+        return rng.choice(len(self.odds), count, p=self.odds), rng.integers(views, size=count)
+
+
+class Encoded(NamedTuple):
+    """One image's views."""
+
+    number: int  # among the files
+    words: np.ndarray
+    planes: np.ndarray  # (the first few views, height, width), perhaps with `Source.planes`' three
 
 
 @dataclass(frozen=True)
@@ -39,15 +57,18 @@ class Encoder:
     vocabulary: np.ndarray
     views: ViewsRecipe
     seed: int
+    coloured: bool
 
-    def __call__(self, source: Source) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, source: Source) -> Encoded:
         geometry, rng = self.descriptor.geometry, np.random.default_rng([self.seed, source.index])
-        views = list(
-            make_views(source.grey(), geometry, self.views.count, self.views.min_crop, rng)
+        photo = source.planes(self.coloured)
+        views = np.stack(
+            list(make_views(photo, geometry, self.views.count, self.views.min_crop, rng))
         )
-        vectors = np.concatenate([self.descriptor(view) for view in views])
-        words = nearest_words(vectors, self.vocabulary, exact=False)
-        return words.reshape(-1, *geometry.shape), np.stack(views[: self.views.with_pixels])
+        greys = np.ascontiguousarray(views[..., 0] if self.coloured else views)
+        vectors = np.concatenate([self.descriptor(grey) for grey in greys])
+        words = nearest_words(vectors, self.vocabulary, exact=False).reshape(-1, *geometry.shape)
+        return Encoded(source.index, words, views[: self.views.with_pixels])
 
 
 def map_images(
@@ -73,29 +94,45 @@ def map_images(
 
 
 def store_corpus(
-    encoded: Iterator[tuple[np.ndarray, np.ndarray]],
+    encoded: Iterator[Encoded],
+    weights: np.ndarray,
     geometry: Geometry,
     n_words: int,
     stages: Stages,
     key: str,
 ) -> Corpus:
-    """Append each image's grids and pixels to two files, unless an earlier run finished them."""
-    dtype = np.min_scalar_type(n_words - 1)
-    words_path, pixels_path = (stages.path("corpus", key, part) for part in ("words", "pixels"))
+    """Append each image's views to three files, unless an earlier run finished them.
+
+    `weights` say how often each file is to be drawn.
+    """
+    dtype, small = np.min_scalar_type(n_words - 1), (geometry.height // 4, geometry.width // 4)
+    paths = [stages.path("corpus", key, part) for part in ("words", "pixels", "chroma")]
 
     def write() -> Arrays:
-        images = 0
-        with atomic_write(words_path) as words_file, atomic_write(pixels_path) as pixels_file:
-            for words, pixels in encoded:
+        numbers = []
+        with ExitStack() as stack:
+            words_file, pixels_file, chroma_file = (
+                stack.enter_context(atomic_write(p)) for p in paths
+            )
+            for number, words, planes in encoded:
                 words_file.write(words.astype(dtype).tobytes())
-                pixels_file.write(pixels.tobytes())
-                images += 1
-        return {"images": np.array(images)}
+                pixels_file.write((planes[..., 0] if planes.ndim == 4 else planes).tobytes())
+                for view in planes if planes.ndim == 4 else []:
+                    chroma_file.write(resize(view, *small)[..., 1:].tobytes())
+                numbers.append(number)
+        return {"numbers": np.array(numbers)}
 
-    images = int(stages.run("corpus", key, write)["images"])
+    weights = weights[stages.run("corpus", key, write)["numbers"]]
+    chroma = (
+        np.memmap(paths[2], np.uint8, "r") if paths[2].stat().st_size else np.empty(0, np.uint8)
+    )
     return Corpus(
-        np.memmap(words_path, dtype, "r").reshape(images, -1, *geometry.shape),
-        np.memmap(pixels_path, np.uint8, "r").reshape(images, -1, geometry.height, geometry.width),
+        np.memmap(paths[0], dtype, "r").reshape(len(weights), -1, *geometry.shape),
+        np.memmap(paths[1], np.uint8, "r").reshape(
+            len(weights), -1, geometry.height, geometry.width
+        ),
+        chroma.reshape(len(weights), -1, *small, 2),
+        weights / weights.sum(),
     )
 
 

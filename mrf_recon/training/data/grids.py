@@ -10,7 +10,7 @@ from mrf_recon._utils.parallel import Workers
 from mrf_recon.errors import InputError
 from mrf_recon.features.geometry import Geometry
 from mrf_recon.formats.arrays import read_tree
-from mrf_recon.training.data.corpus import map_images
+from mrf_recon.training.data.corpus import Encoded, map_images
 from mrf_recon.training.data.views import Resizer
 
 log = logging.getLogger("mrf_recon")
@@ -51,12 +51,11 @@ class ReadyGrids:
             )
         return np.ascontiguousarray(min(options, key=len))
 
-    def encoded(self, workers: Workers, quiet: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def encoded(self, coloured: bool, workers: Workers, quiet: bool) -> Iterator[Encoded]:
         """Each image's grid and pixels, as its only view."""
-        for index, pixels in map_images(
-            Resizer(self.geometry), self.images, workers, "reading", quiet
-        ):
-            yield self._read(self.files[index])[None], pixels[None]
+        resizer = Resizer(self.geometry, coloured)
+        for index, planes in map_images(resizer, self.images, workers, "reading", quiet):
+            yield Encoded(index, self._read(self.files[index])[None], planes[None])
 
     def _read(self, file: Path) -> np.ndarray:
         grid = read_tree(file)

@@ -10,7 +10,7 @@ import numpy as np
 from mrf_recon._utils import limits
 from mrf_recon.errors import InputError
 from mrf_recon.features.geometry import Geometry
-from mrf_recon.features.images import decode_grey, resize
+from mrf_recon.features.images import decode_chroma, decode_grey, resize
 
 _FILES_A_JOB = 32
 _BYTES_A_JOB = 16 << 20
@@ -37,15 +37,23 @@ class Source:
         except InputError as error:
             raise UnusableFile(str(error)) from error
 
+    def planes(self, coloured: bool) -> np.ndarray:
+        """The grey picture; if `coloured`, with Cb and Cr as two more channels."""
+        grey = self.grey()
+        assert isinstance(self.data, bytes)
+        return np.dstack([grey, decode_chroma(io.BytesIO(self.data))]) if coloured else grey
+
 
 @dataclass(frozen=True)
 class Resizer:
     """One image → its place among the files, and its pixels at the geometry's size."""
 
     geometry: Geometry
+    coloured: bool = False
 
     def __call__(self, source: Source) -> tuple[int, np.ndarray]:
-        return source.index, resize(source.grey(), self.geometry.height, self.geometry.width)
+        planes = source.planes(self.coloured)
+        return source.index, resize(planes, self.geometry.height, self.geometry.width)
 
 
 def read_sources(paths: list[Path]) -> Iterator[list[Source]]:
@@ -66,18 +74,18 @@ def read_sources(paths: list[Path]) -> Iterator[list[Source]]:
 
 
 def make_views(
-    grey: np.ndarray, geometry: Geometry, count: int, min_crop: float, rng: np.random.Generator
+    photo: np.ndarray, geometry: Geometry, count: int, min_crop: float, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
     """The whole image, then its mirror image, then random crops, every other one mirrored."""
-    yield resize(grey, geometry.height, geometry.width)
-    if grey.size > 16 * geometry.height * geometry.width:
-        grey = resize(grey, 4 * geometry.height, 4 * geometry.width)
-    size = np.array(grey.shape)
+    yield resize(photo, geometry.height, geometry.width)
+    if photo.shape[0] * photo.shape[1] > 16 * geometry.height * geometry.width:
+        photo = resize(photo, 4 * geometry.height, 4 * geometry.width)
+    size = np.array(photo.shape[:2])
     for view in range(1, count):
         # Squaring favours mild crops, which keep the framing that location priors rely on.
         kept = 1 - (1 - min_crop) * rng.random(2) ** 2 if view > 1 else 1
         height, width = np.maximum(np.rint(size * kept).astype(int), 1)
         top, left = rng.integers(size - (height, width) + 1)
-        crop = grey[top : top + height, left : left + width]
+        crop = photo[top : top + height, left : left + width]
         crop = resize(crop, geometry.height, geometry.width)
         yield np.ascontiguousarray(crop[:, ::-1]) if view % 2 else crop

@@ -1,22 +1,20 @@
 """Train the decoder of `rendering.decoder`."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional as F
 
 from mrf_recon.features.geometry import Geometry
-from mrf_recon.rendering.decoder import BLOCKS, SCALES, cells_of_window
+from mrf_recon.rendering.decoder import BLOCKS, cells_of_window, decode
 from mrf_recon.training.data.corpus import Corpus
 from mrf_recon.training.networks.descent import WordMap, descend
+from mrf_recon.training.networks.layers import TorchLayers
 from mrf_recon.training.networks.muon import Muon
 from mrf_recon.training.recipe import DecoderRecipe, MistakesRecipe, Schedule
 from mrf_recon.training.stages import Arrays
 
 _HEAD_GAIN = 0.03  # slows the head to the pace of the body
-_Layers = Iterator[tuple[torch.Tensor, torch.Tensor]]
 
 
 class Network(nn.Module):
@@ -35,18 +33,21 @@ class Network(nn.Module):
             for gain in [1.4, 0.1] * BLOCKS
         )
         self.biases = nn.Parameter(torch.zeros(2 * BLOCKS, width))
-        self.head = nn.Parameter(torch.zeros(geometry.step**2, 9 * width))
+        self.slow_head = nn.Parameter(torch.zeros(geometry.step**2, 9 * width))
+
+    @property
+    def head(self) -> torch.Tensor:
+        return self.slow_head * _HEAD_GAIN
+
+    def embedded(self, grids: torch.Tensor) -> torch.Tensor:
+        """The vectors of (batch, rows, cols) words."""
+        words, index = grids.unique(return_inverse=True)
+        return F.embedding(index, self.embed(words))
 
     def forward(self, grids: torch.Tensor) -> torch.Tensor:
         """(batch, rows, cols) words → (batch, height, width) pictures."""
-        words, index = grids.unique(return_inverse=True)
-        x = F.embedding(index, self.embed(words)).permute(0, 3, 1, 2)
-        stem = self.stem.view(self.cells, self.cells, -1, x.shape[1]).flip(0, 1).permute(2, 3, 0, 1)
-        x = F.conv2d(x, stem.contiguous(memory_format=torch.channels_last), padding=self.cells - 1)
-        layers = zip(self.kernels, self.biases, strict=True)
-        x = _block(_scale(x, layers, SCALES), layers)
-        image = F.pixel_shuffle(_convolve(x, self.head * _HEAD_GAIN, None), self.geometry.step)
-        return 0.5 + image[:, 0, : self.geometry.height, : self.geometry.width].float()
+        _, pictures = decode(TorchLayers(), self, self.embedded(grids), self.geometry)
+        return pictures[:, : self.geometry.height, : self.geometry.width].float()
 
     @torch.no_grad()
     def export(self) -> Arrays:
@@ -56,34 +57,22 @@ class Network(nn.Module):
             "stem": self.stem,
             "kernels": torch.stack(list(self.kernels)),
             "biases": self.biases,
-            "head": self.head * _HEAD_GAIN,
+            "head": self.head,
         }
         return {name: array.half().numpy() for name, array in arrays.items()}
 
 
-def _convolve(x: torch.Tensor, kernel: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
-    return F.conv2d(x, kernel.view(len(kernel), 3, 3, -1).permute(0, 3, 1, 2), bias, padding=1)
-
-
-def _block(x: torch.Tensor, layers: _Layers) -> torch.Tensor:
-    return x + _convolve(_convolve(x.relu(), *next(layers)).relu_(), *next(layers))
-
-
-def _scale(x: torch.Tensor, layers: _Layers, scales: int) -> torch.Tensor:
-    x = _block(x, layers)
-    if scales > 1:
-        coarse = F.avg_pool2d(x, 2, ceil_mode=True, divisor_override=4)
-        change = F.interpolate(_scale(coarse, layers, scales - 1) - coarse, scale_factor=2)
-        x = x + change[:, :, : x.shape[2], : x.shape[3]]
-    return _block(x, layers)
+def correlation(image: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+    """The mean XCORR of a batch."""
+    x, y = (z - z.mean((1, 2), keepdim=True) for z in (image, target))
+    power = (x.square().mean((1, 2)) + 1e-4) * (y.square().mean((1, 2)) + 1e-4)
+    return ((x * y).mean((1, 2)) / power.sqrt()).mean()
 
 
 def picture_loss(image: torch.Tensor, target: torch.Tensor, sharpness: float) -> torch.Tensor:
     """Squared error and correlation for the shading; gradients and local contrast for the edges."""
     error = image - target
-    x, y = (z - z.mean((1, 2), keepdim=True) for z in (image, target))
-    power = (x.square().mean((1, 2)) + 1e-4) * (y.square().mean((1, 2)) + 1e-4)
-    shading = 10 * error.square().mean() + 0.5 * (1 - ((x * y).mean((1, 2)) / power.sqrt()).mean())
+    shading = 10 * error.square().mean() + 1.5 * (1 - correlation(image, target))
     edges = error.diff(dim=1).abs().mean() + error.diff(dim=2).abs().mean()
     # SSIM's contrast and structure terms, on tiles at a random offset so that none show.
     top, left = torch.randint(min(7, *(size - 6 for size in image.shape[1:])), (2,))
@@ -153,10 +142,7 @@ def _fit(
     images, views = corpus.pixels.shape[:2]
 
     def loss() -> torch.Tensor:
-        image, view = (
-            rng.integers(images, size=schedule.batch),
-            rng.integers(views, size=schedule.batch),
-        )
+        image, view = corpus.draw(rng, schedule.batch, views)
         grids = corpus.words[image, view].astype(np.int64)
         if mistakes is not None:
             chosen = rng.integers(len(mistakes["words"]), size=wrong)

@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from mrf_recon.features.geometry import half_offsets
+from mrf_recon.training.data.corpus import Corpus
 from mrf_recon.training.networks.descent import DiagonalLoss, WordMap, descend
 from mrf_recon.training.recipe import FactoredRecipe
 from mrf_recon.training.stages import Arrays
@@ -85,20 +86,21 @@ class Network(nn.Module):
 
 
 def fit_factored(
-    grids: np.ndarray,
+    corpus: Corpus,
     vocabulary: np.ndarray,
     radius: int,
     recipe: FactoredRecipe,
     seed: int,
     quiet: bool,
 ) -> Arrays:
-    """The arrays of a `FactoredAdjacency`, from (N, rows, cols) word grids."""
+    """The arrays of a `FactoredAdjacency`."""
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
-    network = Network(vocabulary, grids.shape[1:], radius, recipe)
+    images, views, *shape = corpus.words.shape
+    network = Network(vocabulary, (shape[0], shape[1]), radius, recipe)
 
     def loss() -> torch.Tensor:
-        batch = grids[rng.integers(len(grids), size=recipe.batch)].reshape(recipe.batch, -1)
+        batch = corpus.words[corpus.draw(rng, recipe.batch, views)].reshape(recipe.batch, -1)
         # Hiding neighbours makes each useful alone, which smooths the energy for the search.
         seen = torch.rand(batch.T.shape) >= recipe.dropout
         return network(torch.from_numpy(batch.T.astype(np.int64, order="C")), seen)
@@ -106,7 +108,7 @@ def fit_factored(
     optimiser = torch.optim.AdamW(
         network.parameters(), recipe.rate, (0.9, 0.98), weight_decay=0.05, fused=True
     )
-    descend(loss, [optimiser], recipe, len(grids), "potentials", quiet)
+    descend(loss, [optimiser], recipe, images * views, "potentials", quiet)
     with torch.no_grad():
         arrays = {
             "embedding": network.embed(torch.arange(len(vocabulary))),

@@ -5,6 +5,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from mrf_recon.training.data.corpus import Corpus
 from mrf_recon.training.networks.descent import DiagonalLoss, WordMap, descend
 from mrf_recon.training.recipe import PlacerRecipe
 from mrf_recon.training.stages import Arrays
@@ -53,17 +54,18 @@ class Network(nn.Module):
 
 
 def fit_placer(
-    words: np.ndarray, vocabulary: np.ndarray, recipe: PlacerRecipe, seed: int, quiet: bool
+    corpus: Corpus, vocabulary: np.ndarray, recipe: PlacerRecipe, seed: int, quiet: bool
 ) -> Arrays:
-    """The arrays of a `Placer`, from (images, views, rows, cols) word grids."""
+    """The arrays of a `Placer`."""
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
-    images, views = words.shape[:2]
-    network = Network(vocabulary, words[0, 0].size, recipe.width, recipe.layers)
+    images, views = corpus.words.shape[:2]
+    network = Network(vocabulary, corpus.words[0, 0].size, recipe.width, recipe.layers)
 
     def loss() -> torch.Tensor:
-        view = rng.integers(np.where(rng.random(recipe.batch) < _WHOLE_SHARE, min(2, views), views))
-        bags = words[rng.integers(images, size=recipe.batch), view].reshape(recipe.batch, -1)
+        first = np.where(rng.random(recipe.batch) < _WHOLE_SHARE, min(2, views), views)
+        image, view = corpus.draw(rng, recipe.batch, first)
+        bags = corpus.words[image, view].reshape(recipe.batch, -1)
         scores = network(torch.from_numpy(bags.astype(np.int64)), torch.from_numpy(view > 1))
         return DiagonalLoss.apply(scores)
 

@@ -1,0 +1,1 @@
+"""The search by regions, for lattices with exact counts."""

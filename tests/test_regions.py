@@ -1,0 +1,107 @@
+"""The search by regions, against energies summed plainly and against brute force."""
+
+import numpy as np
+import pytest
+from helpers import grid_mrf, optimum, plain_energy
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mrf_recon import MRF, solve
+from mrf_recon.inference.costs import Costs
+from mrf_recon.inference.hybrid.regions import tournament
+from mrf_recon.inference.hybrid.regions.board import build_board, empty_layouts, lay, offsets_of
+from mrf_recon.inference.hybrid.regions.guide import neighbour_odds
+from mrf_recon.inference.run import Options, Run
+
+
+def laid(board, labels):
+    layout = empty_layouts(board)
+    placed = layout.labels.copy()
+    placed[board.plan.places] = labels
+    return lay(board, layout, placed), layout
+
+
+def restricted(mrf, planted, seed, sites=0.0, pairs=0.0):
+    """With these shares of entries forbidden, but none that the planted labelling uses."""
+    rng, unary, tables = np.random.default_rng(seed), mrf.unary.copy(), mrf.pairwise.copy()
+    unary[rng.random(unary.shape) < sites], tables[rng.random(tables.shape) < pairs] = (
+        np.inf,
+        np.inf,
+    )
+    unary[np.arange(mrf.n_sites), planted] = 0
+    tables[mrf.table_index, *planted[mrf.edges.T]] = -4
+    return MRF(unary, mrf.edges, tables, mrf.table_index, mrf.counts)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "dtype", "tolerance"),
+    [((3, 4), 5, np.float64, 1e-9), ((9, 8), 60, np.int8, 2.0)],
+)
+def test_the_board_gives_the_change_in_energy(shape, size, dtype, tolerance):
+    mrf, planted = grid_mrf(0, *shape, size, 2)
+    costs, other = Costs(mrf), np.random.default_rng(0).permutation(planted)
+    board = build_board(costs, shape, {})
+    change = (laid(board, other)[0] - laid(board, planted)[0]) * board.unit * costs.scale
+    assert board.tables.dtype == dtype
+    expected = plain_energy(mrf, other) - plain_energy(mrf, planted)
+    assert change == pytest.approx(expected, abs=tolerance)
+
+
+@given(
+    st.integers(0, 999),
+    st.integers(2, 9),
+    st.integers(2, 9),
+    st.sampled_from([1, 3, 31, 32, 60]),
+    st.sampled_from([0, 0.6]),
+)
+def test_breeding_keeps_the_counts_and_the_books(seed, rows, cols, size, forbidden):
+    mrf = restricted(*grid_mrf(seed, rows, cols, min(size, rows * cols), 2), seed, forbidden)
+    run = Run(mrf, Options(), seed, threads=1)
+    board = build_board(run.costs, (rows, cols), {})
+    team = tournament._Team(run, board, [None] * 3)
+    team.advance(20_000, 0.5)
+    for labels, paid, energy in zip(*team.tribe[:3], strict=False):
+        assert mrf.meets_counts(labels[board.plan.places])
+        fresh, layout = laid(board, labels[board.plan.places])
+        np.testing.assert_allclose(paid, layout.paid, atol=1e-6)
+        assert energy == pytest.approx(fresh, abs=1e-6)
+
+
+@given(st.integers(0, 999), st.sampled_from([(2, 3), (2, 4), (4, 2)]), st.sampled_from([0, 0.3]))
+@settings(max_examples=30)
+def test_small_lattices_are_solved_exactly(seed, shape, forbidden):
+    mrf = restricted(*grid_mrf(seed, *shape, 4), seed, forbidden, forbidden)
+    mrf = MRF(8 * mrf.unary, mrf.edges, mrf.pairwise, mrf.table_index, mrf.counts)
+    assert solve(mrf, {"max_iter": 8, "population": 12}).energy == pytest.approx(optimum(mrf))
+
+
+def test_the_guide_finds_more_true_neighbours_than_the_tables_do(model, photos):
+    hits = []
+    for name in ("astronaut", "coffee", "chelsea"):
+        truth = model.words(photos[name])
+        problem = model.problem(np.bincount(truth.ravel(), minlength=model.n_words))
+        costs, labels = Costs(problem), problem.labels(truth).reshape(truth.shape)
+        rounds = neighbour_odds(costs, truth.shape, offsets_of(costs, 13))
+        assert (rounds[-1][0, 1] @ problem.counts <= 1 + 1e-4).all()
+        tables = -problem.pairwise[0], rounds[0][0, 1], rounds[-1][0, 1]
+        hits.append([(t.argmax(axis=1)[labels[:, :-1]] == labels[:, 1:]).mean() for t in tables])
+    plain, balanced, guided = np.mean(hits, axis=0)
+    assert plain < balanced < guided - 0.03
+
+
+def test_a_guided_search_takes_absent_labels_and_forbidden_entries():
+    grid, planted = grid_mrf(3, 6, 6, 30)
+    grid = restricted(grid, planted, 0, 0.2, 0.05)
+    tables = np.pad(grid.pairwise, ((0, 0), (0, 1), (0, 1)))
+    unary, counts = np.pad(grid.unary, ((0, 0), (0, 1))), [*grid.counts, 0]
+    mrf = MRF(unary, grid.edges, tables, grid.table_index, counts)
+    assert solve(mrf, {"max_iter": 8, "population": 24}).energy <= mrf.energy(planted) + 1e-9
+
+
+def test_only_a_search_of_unstated_effort_ends_when_its_heats_agree():
+    mrf, planted = grid_mrf(1, 6, 6, 30)
+    mrf = MRF(mrf.unary, mrf.edges, mrf.pairwise.clip(-2.5), mrf.table_index, mrf.counts)
+    free, stated = solve(mrf, {"population": 72}), solve(mrf, {"population": 72, "max_iter": 24})
+    assert (free.status, len(free.alternatives)) == ("converged", 4)
+    assert (stated.status, len(stated.alternatives)) == ("max_iter", 6)
+    assert max(free.energy, stated.energy) <= mrf.energy(planted) + 1e-9
