@@ -90,7 +90,7 @@ def test_costs_keep_the_energy(mrf):
     [
         (random_mrf(0, 9, 4, "exact"), np.float64, 1e-9),
         (grid_mrf(0, 3, 3, 5, 3)[0], np.float64, 1e-9),
-        (grid_mrf(0, 9, 8, 60, 2)[0], np.int16, 0.05),
+        (grid_mrf(0, 9, 8, 60, 2)[0], np.int16, 0.03),
     ],
 )
 def test_the_field_gives_the_change_in_energy(mrf, dtype, tolerance):

@@ -6,11 +6,12 @@ from helpers import grid_mrf, optimum, plain_energy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mrf_recon import MRF, solve
+from mrf_recon import MRF, encode, solve
 from mrf_recon.inference.costs import Costs
 from mrf_recon.inference.hybrid.regions import tournament
 from mrf_recon.inference.hybrid.regions.board import build_board, empty_layouts, lay, offsets_of
 from mrf_recon.inference.hybrid.regions.guide import neighbour_odds
+from mrf_recon.inference.hybrid.regions.teams import Team
 from mrf_recon.inference.run import Options, Run
 
 
@@ -58,8 +59,8 @@ def test_breeding_keeps_the_counts_and_the_books(seed, rows, cols, size, forbidd
     mrf = restricted(*grid_mrf(seed, rows, cols, min(size, rows * cols), 2), seed, forbidden)
     run = Run(mrf, Options(), seed, threads=1)
     board = build_board(run.costs, (rows, cols), {})
-    team = tournament._Team(run, board, [None] * 3)
-    team.advance(20_000, 0.5)
+    team = Team(run, board, [None] * 3)
+    team.advance(20_000, 0, 1)
     for labels, paid, energy in zip(*team.tribe[:3], strict=False):
         assert mrf.meets_counts(labels[board.plan.places])
         fresh, layout = laid(board, labels[board.plan.places])
@@ -98,10 +99,18 @@ def test_a_guided_search_takes_absent_labels_and_forbidden_entries():
     assert solve(mrf, {"max_iter": 8, "population": 24}).energy <= mrf.energy(planted) + 1e-9
 
 
-def test_only_a_search_of_unstated_effort_ends_when_its_heats_agree():
-    mrf, planted = grid_mrf(1, 6, 6, 30)
-    mrf = MRF(mrf.unary, mrf.edges, mrf.pairwise.clip(-2.5), mrf.table_index, mrf.counts)
+def test_only_a_search_of_unstated_effort_ends_when_its_heats_agree(model, photos, monkeypatch):
+    monkeypatch.setattr(tournament, "ROUNDS", 24)
+    mrf = model.problem(encode(photos["camera"], pyramid=(1, 4)), pyramid=(1, 4))
     free, stated = solve(mrf, {"population": 72}), solve(mrf, {"population": 72, "max_iter": 24})
     assert (free.status, len(free.alternatives)) == ("converged", 4)
     assert (stated.status, len(stated.alternatives)) == ("max_iter", 6)
-    assert max(free.energy, stated.energy) <= mrf.energy(planted) + 1e-9
+    assert free.energy == pytest.approx(stated.energy, abs=1)
+
+
+@pytest.mark.parametrize("forbidden", [0, 0.5])
+def test_a_large_lattice_is_annealed_to_its_planted_labelling(forbidden):
+    grid, planted = grid_mrf(0, 18, 17, 90, 2)
+    mrf = restricted(grid, planted, 0, forbidden)
+    solution = solve(mrf, {"population": 6, "max_iter": 200})
+    assert solution.energy <= 0.9 * mrf.energy(planted) < 0

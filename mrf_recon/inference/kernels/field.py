@@ -15,7 +15,7 @@ from mrf_recon.inference.kernels.simd import aligned_zeros
 
 _CACHED_ENTRIES = 1 << 15  # smaller tables fit the cache anyway
 _ROOM = 32767 // 3  # the rest of int16 is for forbidden entries, and for differences
-_FINE_STEP = 0.03  # the largest allowed, as a share of the costs' scale
+_FINE_STEP = 0.01  # the largest allowed, as a share of the costs' scale
 
 
 class Graph(NamedTuple):
@@ -121,16 +121,17 @@ def quantised(costs: Costs, unary: np.ndarray, unit: float) -> np.ndarray:
     return np.where(costs.unary < costs.penalty, np.rint(_centred(costs, unary) / unit), 2 * _ROOM)
 
 
-def quantum(costs: Costs, unary: np.ndarray, reach: np.ndarray) -> float:
+def quantum(costs: Costs, unary: np.ndarray, reach: np.ndarray, headroom: bool = False) -> float:
     """A step at which no site's costs can overflow int16, or 0 if the search needs float64.
 
-    `reach` is the largest size of an entry of each table.
+    `reach` is the largest size of an entry of each table. `headroom` lets costs be added again.
     """
     if costs.tables.size < _CACHED_ENTRIES or costs.forbidden_pairs or (costs.weight != 1).any():
         return 0.0
     largest = np.bincount(costs.source, reach[costs.table // 2], costs.n_sites)
     largest = (largest + np.abs(_centred(costs, unary)).max(axis=1)).max()
-    room = _ROOM - np.bincount(costs.source).max()
+    headroom |= bool((costs.unary >= costs.penalty).any())
+    room = (_ROOM if headroom else 3 * _ROOM) - np.bincount(costs.source).max()
     return float(largest / room) if 0 < largest < _FINE_STEP * room else 0.0
 
 

@@ -83,7 +83,7 @@ def build_board(costs: Costs, shape: tuple[int, int], added: Mapping[Offset, np.
     present = np.zeros((costs.n_sites, len(slots)))
     present[costs.source, costs.table] = 1
     moved = costs.unary + (present - 1) @ (levels - levels.mean(axis=1, keepdims=True))
-    unit = quantum(costs, moved, reach)
+    unit = quantum(costs, moved, reach, headroom=True)
     dtype = table_dtype = np.dtype(np.int16 if unit else np.float64)
     if unit and (coarse := max(unit, reach.max() / 127)) < _COARSEST:
         unit, table_dtype = coarse, np.dtype(np.int8)

@@ -65,7 +65,7 @@ def _anneal_changes(
 ) -> float:
     for place in range(np.uint64(len(work.marked))):
         work.marked[place] = child.labels[place] != parent.labels[place]
-    return anneal_marked(board, child, work, _CHILD_HEAT, sweeps)
+    return anneal_marked(board, child, work, _CHILD_HEAT, 0.0, sweeps)
 
 
 @helper
@@ -76,7 +76,10 @@ def _child(board: Board, tribe: Tribe, work: Scratch, k: int, temperature: float
     work.spent[0] += 10 + len(board.plan.places) // 100
     if how == GIVEN:
         work.marked[:] = True
-        tribe.energy[k], tribe.birth[k] = anneal_marked(board, parent, work, 0.0, signed(0)), MIX
+        tribe.energy[k], tribe.birth[k] = (
+            anneal_marked(board, parent, work, 0.0, 0.0, signed(0)),
+            MIX,
+        )
         return
     propose(board, parent, work, other, how)
     refill(board, work, parent, other)

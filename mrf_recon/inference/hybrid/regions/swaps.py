@@ -85,15 +85,17 @@ def _best_partner(board: Board, layout: Layout, work: Scratch, i: int, allowance
 
 
 @kernel
-def anneal_marked(board: Board, layout: Layout, work: Scratch, heat: float, sweeps: int) -> float:
-    """Sweep the marked places while cooling from `heat`, then until none improves.
+def anneal_marked(
+    board: Board, layout: Layout, work: Scratch, hot: float, cold: float, sweeps: int
+) -> float:
+    """Sweep the marked places while cooling from `hot` to `cold`; at 0, until none improves.
 
     A swap marks the places round it, so the work stays where the labelling is changing. Returns
     the energy.
     """
     (labels, paid), holders = layout, work.holders
-    for sweep in range(sweeps + _COLD_SWEEPS):
-        temperature = heat * (1 - sweep / sweeps) / board.unit if sweep < sweeps else 0.0
+    for sweep in range(sweeps + (0 if cold else _COLD_SWEEPS)):
+        temperature = (hot + (cold - hot) * sweep / sweeps) / board.unit if sweep < sweeps else 0.0
         _index_labels(board, layout, work)
         moved = False
         for i in board.plan.places:
