@@ -169,12 +169,12 @@ def test_a_config_in_the_models_place_is_explained(hist):
 
 
 def test_bad_model_files_name_their_cause(tmp_path):
-    arrays = dict(np.load(BUNDLED))
+    arrays, words = dict(np.load(BUNDLED)), "features/vocabulary"
     header = json.loads(arrays["header"].tobytes()) | {"version": store.VERSION + 1}
     np.savez(tmp_path / "newer.npz", header=np.frombuffer(json.dumps(header).encode(), np.uint8))
     np.savez(tmp_path / "other.npz", x=np.ones(3))
-    np.savez(tmp_path / "shape.npz", **arrays | {"vocabulary": arrays["vocabulary"][:9]})
-    np.savez(tmp_path / "pickle.npz", **arrays | {"vocabulary": np.array([{}])})
+    np.savez(tmp_path / "shape.npz", **arrays | {words: arrays[words][:9]})
+    np.savez(tmp_path / "pickle.npz", **arrays | {words: np.array([{}])})
     (tmp_path / "cut.npz").write_bytes(BUNDLED.read_bytes()[:100_000])
     messages = {
         "newer": "upgrade",

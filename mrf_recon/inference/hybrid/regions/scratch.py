@@ -47,8 +47,6 @@ def new_scratch(board: Board, seed: int) -> Scratch:
     """Scratch space, with its own random numbers."""
     (places, width), dtype, n = board.unary.shape, board.unary.dtype, len(board.plan.places)
     size, first = len(board.capacity), np.append(0, board.capacity.cumsum())
-    random = aligned_zeros((8,), np.uint64)[:1]  # a cache line of its own, which no thread shares
-    random[0] = seed
     return Scratch(
         Holes(
             aligned_zeros((places, width), dtype),
@@ -66,6 +64,6 @@ def new_scratch(board: Board, seed: int) -> Scratch:
         record=np.zeros(size),
         by_label=aligned_zeros((2, width), dtype),
         starts=np.zeros(len(board.plan.steps) + 1, np.int64),
-        random=random,
-        spent=aligned_zeros((8,), np.int64)[:1],
+        random=np.array([seed], np.uint64),
+        spent=np.zeros(1, np.int64),
     )

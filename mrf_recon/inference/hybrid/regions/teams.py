@@ -1,7 +1,9 @@
 """What runs on one thread in a round of the search: a tribe, or one labelling under annealing."""
 
 import itertools
+import threading
 from collections.abc import Sequence
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -10,12 +12,36 @@ from mrf_recon.inference.hybrid.regions.breeding import Tribe, evolve
 from mrf_recon.inference.hybrid.regions.proposals import GIVEN, GROW
 from mrf_recon.inference.hybrid.regions.scratch import new_scratch
 from mrf_recon.inference.hybrid.regions.swaps import anneal_marked
+from mrf_recon.inference.kernels.simd import aligned_zeros
 from mrf_recon.inference.local_search.driver import draw_seed
 from mrf_recon.inference.rounding import random_labels
 from mrf_recon.inference.run import Run
 
 _ENTRIES_A_CALL = 2e8  # of the tables; some milliseconds
 _BREEDING_HEAT, _HOT, _COLD = 1.1, 1.5, 0.35  # in units of the costs' scale
+_CACHED_BYTES = 8 << 20
+_thread = threading.local()
+T = TypeVar("T")
+
+
+def _apart(parts: T) -> T:
+    """A copy of nested tuples of arrays, each array on cache lines that no other has."""
+    if isinstance(parts, tuple):
+        return type(parts)(*map(_apart, parts))
+    if not isinstance(parts, np.ndarray):
+        return parts
+    copy = aligned_zeros((parts.size + 256,), parts.dtype)[128:-128].reshape(parts.shape)
+    copy[...] = parts
+    return cast(T, copy)
+
+
+def _own(board: Board) -> Board:
+    """This thread's copy. Tables that two cores cache are a fifth slower, though both only read."""
+    if board.tables.nbytes > _CACHED_BYTES:
+        return board
+    if getattr(_thread, "original", None) is not board:
+        _thread.original, _thread.copy = board, _apart(board)
+    return cast(Board, _thread.copy)
 
 
 class Team:
@@ -23,7 +49,7 @@ class Team:
 
     def __init__(self, run: Run, board: Board, starts: Sequence[np.ndarray | None]) -> None:
         self.run, self.board, size, costs = run, board, len(starts), run.costs
-        self.work, self.quota = new_scratch(board, draw_seed(run.rng)), 0.0
+        self.work, self.quota = _apart(new_scratch(board, draw_seed(run.rng))), 0.0
         births = np.array([GROW if start is None else GIVEN for start in starts])
         self.tribe = Tribe(
             *empty_layouts(board, size + 1),
@@ -32,6 +58,7 @@ class Team:
             np.arange(size),
             np.zeros(1, np.int64),
         )
+        self.tribe = _apart(self.tribe)
         anyhow = random_labels(costs.n_sites, costs.n_labels, costs.capacity, run.rng)
         for k, start in enumerate(starts):
             self._seat(k, anyhow if start is None else start)
@@ -61,7 +88,7 @@ class Team:
             self._step(min(self.quota, spent[0] + step), min(share, 1))
 
     def _step(self, quota: float, share: float) -> None:
-        evolve(self.board, self.tribe, self.work, quota, _BREEDING_HEAT * (1 - share))
+        evolve(_own(self.board), self.tribe, self.work, quota, _BREEDING_HEAT * (1 - share))
 
 
 class Annealer(Team):
@@ -74,7 +101,9 @@ class Annealer(Team):
         )
         sweeps = int(np.ceil((quota - self.work.spent[0]) / len(self.board.plan.places)))
         self.work.marked[:] = True
-        self.tribe.energy[0] = anneal_marked(self.board, layout, self.work, heat, heat, sweeps)
+        self.tribe.energy[0] = anneal_marked(
+            _own(self.board), layout, self.work, heat, heat, sweeps
+        )
 
 
 def best_of(teams: Sequence[Team], size: int) -> list[np.ndarray]:
