@@ -49,6 +49,10 @@ def one_thread(options):
     return solved(problems(options), threads=1)
 
 
+def limited(options):
+    return solved(problems(options), {"time_limit": options.seconds})
+
+
 def trws(options):
     return solved(problems(options), {"solver": "trws", "max_iter": 30, "polish": False})
 
@@ -91,20 +95,21 @@ def unlike(options):
 
 
 def main():
-    jobs = {job.__name__: job for job in (default, one_thread, trws, large, unlike)}
+    jobs = {job.__name__: job for job in (default, one_thread, limited, trws, large, unlike)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("release", type=Path, help="a checkout of it")
     parser.add_argument("images", type=Path)
     parser.add_argument("--limit", type=int, default=50)
-    parser.add_argument("--only", nargs="+", choices=jobs.keys() - {"one_thread"})
+    parser.add_argument("--only", nargs="+", choices=jobs.keys() - {"one_thread", "limited"})
     parser.add_argument("--job", choices=jobs, help=argparse.SUPPRESS)
+    parser.add_argument("--seconds", type=float, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.job:
         return print(json.dumps(jobs[options.job](options)))
 
-    def run(job, checkout):
+    def run(job, checkout, *more):
         arguments = __file__, options.release, options.images, "--limit", options.limit
-        output, _, peak = in_process(*arguments, "--job", job, PYTHONPATH=str(checkout))
+        output, _, peak = in_process(*arguments, *more, "--job", job, PYTHONPATH=str(checkout))
         return *np.transpose(json.loads(output)), peak
 
     for job in options.only or ("default", "trws", "large", "unlike"):
@@ -120,6 +125,8 @@ def main():
         if job == "default":
             alone = run("one_thread", HERE)[0]
             print(f"every thread against one: {ratio_of(alone, new[0])} the speed", flush=True)
+            half = run("limited", HERE, "--seconds", old[0].mean() / 2)
+            print(f"in {half[0].mean():.2f} s, energy changes by {mean_of(half[1] - old[1])}")
 
 
 if __name__ == "__main__":

@@ -72,9 +72,8 @@ def tournament(
     run: Run, shape: tuple[int, int], population: int | None, seeds: list[np.ndarray]
 ) -> None:
     """Needs exact counts. Unless the effort is given, it ends once three searches agree."""
-    # By default a large lattice has fewer members, and fewer rows summed, since each is longer.
-    options = run.options
-    work = _WORK * (population or POPULATION * min(_LARGE / run.costs.n_labels, 1) ** 0.5)
+    options, work = run.options, _WORK * (population or POPULATION)
+    # By default a large lattice gets the same work, spent on fewer members.
     size = population or int(np.clip(POPULATION * TUNED_SITES / run.costs.n_sites, 12, POPULATION))
     heats = max(1, min(round(size / _HEAT), (options.max_iter or ROUNDS) // 8))
     *boards, plain = _boards(run, shape, heats, work * (options.max_iter or ROUNDS))
@@ -85,7 +84,9 @@ def tournament(
         own = starts[heat::heats]
         count = max(1, len(own) // _SMALL_TRIBE)
         if run.costs.n_sites > _LARGE:
-            teams: list[Team] = [Annealer(run, board, [None]) for _ in range(count)]
+            teams: list[Team] = [
+                Annealer(run, board, [None]) for _ in range(max(count // 2, min(count, 2)))
+            ]
             clock.stage(teams, 2 * length)
         else:
             teams = [Team(run, board, own[k::count]) for k in range(count)]
