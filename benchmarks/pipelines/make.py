@@ -81,6 +81,7 @@ def soft(places, descriptors, vocabulary):
 SAMPLINGS = {
     "dense": dense,
     "scales": lambda grey: dense(grey, (4, 6, 8), 12),
+    "small": lambda grey: dense(grey, (16 / 6,)),
     "keypoints": lambda grey: detected(grey, cv2.SIFT_create(), 128),
     "orb": orb_bits,
     "grid": paper_grid,
@@ -96,6 +97,8 @@ TRAINED = {
     "orb": ("orb", 500, histogram),
 }
 PIPELINES = TRAINED | {
+    "small": ("small", 200, pyramid),
+    "flat1000": ("dense", 1000, histogram),
     "grid": ("grid", 2000, histogram),
     "pooled": ("pooled", None, histogram),
     "soft": ("grid", None, soft),

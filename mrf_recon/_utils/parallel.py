@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Workers:
         shared: Shared,
         items: Iterable[Item],
         ordered: bool,
-    ) -> Iterator[Result]:
+    ) -> Generator[Result, None, None]:
         """Yield `function(shared, item)` for each item. A cluster gets `shared` once a worker."""
         if self.scheduler is not None:
             yield from self._on_cluster(function, shared, iter(items), ordered)

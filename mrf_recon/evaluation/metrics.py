@@ -2,7 +2,12 @@
 
 from collections import Counter
 
+import cv2
 import numpy as np
+
+from mrf_recon.rendering.blend import resized
+
+OUTLINE_SIDE, OUTLINE_BLURS, OUTLINE_FRAME = 128, (1.5, 6.0), 6  # px
 
 
 def direct_comparison(words: np.ndarray, truth: np.ndarray) -> float:
@@ -21,6 +26,16 @@ def xcorr(image: np.ndarray, original: np.ndarray) -> float:
     if not (np.ptp(image) and np.ptp(original)):
         return 0.0
     return float(np.corrcoef(image.ravel(), original.ravel())[0, 1])
+
+
+def outlines(image: np.ndarray, original: np.ndarray) -> float:
+    """XCORR after a difference of Gaussians, inside a frame. A blob of light and shade scores 0."""
+    bands = []
+    for picture in (image, original):
+        square = resized(picture, (OUTLINE_SIDE, OUTLINE_SIDE))
+        fine, coarse = (cv2.GaussianBlur(square, (0, 0), sigma) for sigma in OUTLINE_BLURS)
+        bands.append((fine - coarse)[OUTLINE_FRAME:-OUTLINE_FRAME, OUTLINE_FRAME:-OUTLINE_FRAME])
+    return xcorr(*bands)
 
 
 def diff(image: np.ndarray, original: np.ndarray, shift: int = 0) -> float:

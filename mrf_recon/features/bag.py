@@ -12,6 +12,11 @@ Level = tuple[int, int]  # rows and columns of pyramid cells
 _LONGEST = 512  # px; a lattice holds no more detail than that
 
 
+def is_fine(level: Level) -> bool:
+    """Whether a pyramid's cells are small enough to all but fix where each word belongs."""
+    return min(level) > 2
+
+
 def cells_of(ys: np.ndarray, xs: np.ndarray, size: tuple[int, int], level: Level) -> np.ndarray:
     """The cell of each point of a grid, row by row. A boundary belongs below or to the right."""
     rows, cols = (

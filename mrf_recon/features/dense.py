@@ -19,6 +19,8 @@ from mrf_recon.features.sampling import Sampling, Size
 from mrf_recon.features.vocabulary import nearest_words
 from mrf_recon.features.words import WordFeatures
 
+USUAL_SIZE = 240, 320
+
 
 def as_size(size: Sequence[int]) -> Size:
     """A checked height and width."""
@@ -44,7 +46,7 @@ class DenseFeatures(WordFeatures):
     convention: Convention
     sampling: Sampling
     repeats: np.ndarray
-    usual_size: Size = (240, 320)
+    usual_size: Size = USUAL_SIZE
     start_known: bool = True
 
     def __str__(self) -> str:

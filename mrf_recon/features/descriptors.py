@@ -41,10 +41,14 @@ class Descriptor:
             return self._vlfeat(grey)
         return SIFT[self.convention].stored(self._sift(grey) / 512)
 
-    def _vlfeat(self, grey: np.ndarray) -> np.ndarray:
+    def sift_centres(self) -> tuple[np.ndarray, np.ndarray]:
+        """The y and the x of the SIFT windows' centres."""
         # vl_dsift puts the middle of the first cell on pixel 0, half a cell before ours.
-        ys, xs = (self.geometry.centres(axis) - self.geometry.window / 8 for axis in (0, 1))
-        found = Gradients(grey, "vlfeat").describe(ys, xs, self.geometry.window)
+        shift = self.geometry.window / 8 if self.convention == "vlfeat" else 0
+        return self.geometry.centres(0) - shift, self.geometry.centres(1) - shift
+
+    def _vlfeat(self, grey: np.ndarray) -> np.ndarray:
+        found = Gradients(grey, "vlfeat").describe(*self.sift_centres(), self.geometry.window)
         return SIFT["vlfeat"].stored(found.reshape(-1, 128))
 
     def _sift(self, grey: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 
 Library = Literal["opencv", "vlfeat", "lazebnik"]
 LIBRARIES: tuple[Library, ...] = ("opencv", "vlfeat", "lazebnik")
+OPENCV_BLUR = (1.6**2 - 0.5**2) ** 0.5  # it takes a photo's own blur to be 0.5, and makes it 1.6
 
 
 class Gradients:
@@ -39,8 +40,8 @@ class Gradients:
     def describe(self, ys: np.ndarray, xs: np.ndarray, window: float) -> np.ndarray:
         """(len(ys), len(xs), 128) descriptors of the windows with these centres."""
         height, _, width = self.planes.shape
-        rows = self._weights(ys, height, window) @ self.planes.reshape(height, -1)
-        pooled = rows.reshape(-1, width) @ self._weights(xs, width, window).T
+        rows = cell_weights(ys, height, window, self.library) @ self.planes.reshape(height, -1)
+        pooled = rows.reshape(-1, width) @ cell_weights(xs, width, window, self.library).T
         pooled = pooled.reshape(len(ys), 4, 8, len(xs), 4).transpose(0, 3, 1, 4, 2)
         raw = pooled.reshape(len(ys), len(xs), 128)
         length = np.linalg.norm(raw, axis=2, keepdims=True)
@@ -49,29 +50,35 @@ class Gradients:
         # Lazebnik's code leaves faint windows as they are.
         return np.where(length > 1, unit, raw) if self.library == "lazebnik" else unit
 
-    def _weights(self, centres: np.ndarray, size: int, window: float) -> np.ndarray:
-        """(4 × centres, size): how much each pixel of one axis adds to each cell."""
-        cell, margin = window / 4, int(window) if self.library == "vlfeat" else 0
-        offset = (np.arange(-margin, size + margin) - np.reshape(centres, (-1, 1, 1))) / cell
-        weights = np.maximum(1 - np.abs(offset - (np.arange(4)[:, None] - 1.5)), 0)
-        weights *= np.abs(offset) <= 2 if self.library == "lazebnik" else np.exp(-(offset**2) / 8)
-        # VLFeat repeats the outermost gradients beyond the edge.
-        folded = np.add.reduceat(weights, np.r_[0, margin + 1 : margin + size], axis=2)
-        return folded.reshape(-1, size).astype(np.float32)
+
+def cell_weights(centres: np.ndarray, size: int, window: float, library: Library) -> np.ndarray:
+    """(4 × centres, size): how much each pixel of one axis adds to each cell of each window."""
+    cell, margin = window / 4, int(window) if library == "vlfeat" else 0
+    offset = (np.arange(-margin, size + margin) - np.reshape(centres, (-1, 1, 1))) / cell
+    weights = np.maximum(1 - np.abs(offset - (np.arange(4)[:, None] - 1.5)), 0)
+    weights *= np.abs(offset) <= 2 if library == "lazebnik" else np.exp(-(offset**2) / 8)
+    if margin:  # VLFeat repeats the outermost gradients beyond the edge
+        weights = np.add.reduceat(weights, np.r_[0, margin + 1 : margin + size], axis=2)
+    return weights.reshape(-1, size).astype(np.float32)
+
+
+def lazebnik_filters() -> tuple[np.ndarray, np.ndarray]:
+    """The smoothing and the derivative that make up the 5×5 filters of Lazebnik's code."""
+    bell = cv2.getGaussianKernel(5, 0.8).ravel()
+    slope = -np.gradient(bell)
+    return bell, slope * (2 / np.abs(slope).sum())
 
 
 def _derivatives(image: np.ndarray, library: Library) -> tuple[np.ndarray, np.ndarray]:
     """The downward and rightward derivatives."""
-    if library == "lazebnik":  # a 5×5 Gaussian's, with zeros outside the photo
-        bell = cv2.getGaussianKernel(5, 0.8).ravel()
-        slope = -np.gradient(bell)
-        slope *= 2 / np.abs(slope).sum()
+    if library == "lazebnik":  # with zeros outside the photo
+        bell, slope = lazebnik_filters()
         return (
             cv2.sepFilter2D(image, -1, bell, slope, borderType=cv2.BORDER_CONSTANT),
             cv2.sepFilter2D(image, -1, slope, bell, borderType=cv2.BORDER_CONSTANT),
         )
-    if library == "opencv":  # it takes a photo's own blur to be 0.5, and raises that to 1.6
-        image = cv2.GaussianBlur(image, (0, 0), (1.6**2 - 0.5**2) ** 0.5)
+    if library == "opencv":
+        image = cv2.GaussianBlur(image, (0, 0), OPENCV_BLUR)
     down, right = np.gradient(image)
     if library == "opencv":
         for part in (down, right):

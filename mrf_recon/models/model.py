@@ -24,6 +24,7 @@ from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.inference.solve import solve
 from mrf_recon.models import store
 from mrf_recon.models.finish import Finish
+from mrf_recon.models.network.network import Network
 from mrf_recon.models.palette import palette_of
 from mrf_recon.models.parts import Renderer, Term
 from mrf_recon.models.problem import Problem
@@ -60,6 +61,7 @@ class Model:
     info: dict[str, Any] = field(default_factory=dict)
     finish: Finish | None = None
     direct: Direct | None = None
+    network: Network | None = None
 
     def __post_init__(self) -> None:
         for name in self.terms:

@@ -12,6 +12,7 @@ from mrf_recon.features.geometry import Geometry
 from mrf_recon.features.grid import GridFeatures
 from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.models.finish import Finish
+from mrf_recon.models.network.network import Network
 from mrf_recon.models.terms.adjacency import CountAdjacency, FactoredAdjacency
 from mrf_recon.models.terms.location import CorpusLocation, FittedLocation, RetrievedLocation
 from mrf_recon.models.terms.overhang import Overhang
@@ -63,6 +64,7 @@ PARTS: dict[str, type] = {
     "photo": Photo,
     "hoggles": Hoggles,
     "finish": Finish,
+    "network": Network,
     "direct estimate": Direct,
 }
 

@@ -1,21 +1,21 @@
 """From a folder of images to a model, one resumable stage after another."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from mrf_recon._utils import limits
 from mrf_recon._utils.parallel import Workers
-from mrf_recon.features.bag import Bag, Layout
 from mrf_recon.features.descriptors import SIFT, Descriptor, Extractor
 from mrf_recon.features.grid import GridFeatures
-from mrf_recon.models.ceiling import ceiling
-from mrf_recon.models.cohesion import BAGS, calibrate
 from mrf_recon.models.model import Model
+from mrf_recon.models.network.network import Network
 from mrf_recon.models.parts import Renderer, Term
 from mrf_recon.models.terms.adjacency import CountAdjacency, FactoredAdjacency
 from mrf_recon.models.terms.location import CorpusLocation, FittedLocation, RetrievedLocation
@@ -27,14 +27,32 @@ from mrf_recon.training.data.balance import folder_weights
 from mrf_recon.training.data.corpus import Corpus, Encoder, map_images, store_corpus
 from mrf_recon.training.data.grids import ReadyGrids
 from mrf_recon.training.data.kmeans import learn_vocabulary, sample_descriptors
-from mrf_recon.training.data.solver_grids import collect_solver_grids
+from mrf_recon.training.data.shelf import Shelver
+from mrf_recon.training.data.solver_grids import SolverGrids, collect_solver_grids
 from mrf_recon.training.data.views import Resizer
 from mrf_recon.training.data.vocabulary_check import check_window, fit_vocabulary
 from mrf_recon.training.dictionary import fit_hoggles
+from mrf_recon.training.keeping import held_by
 from mrf_recon.training.recipe import Recipe
 from mrf_recon.training.stages import Arrays, Stages, fingerprint
 
+if TYPE_CHECKING:  # these need PyTorch, which some recipes do without
+    from mrf_recon.training.networks.descent import Setup
+    from mrf_recon.training.networks.views import Views
+    from mrf_recon.training.simulation.photos import Photos
+
 _FIT_SAMPLE = 4000
+_HELD_OUT_EVERY = 20  # one image in this many is kept for fitting the confidence
+_MOST_ON_DEVICE = 20_000  # images; they take 2 GB
+
+
+class Resources(NamedTuple):
+    """Where a training run works and keeps its results. None of it changes what is learned."""
+
+    stages: Stages
+    workers: Workers
+    device: str | None
+    quiet: bool
 
 
 class GridTraining:
@@ -44,89 +62,116 @@ class GridTraining:
         self,
         recipe: Recipe,
         extractor: Extractor | None,
-        stages: Stages,
-        workers: Workers,
-        quiet: bool,
+        kept: dict[str, Model],
+        resources: Resources,
         window_known: bool,
     ) -> None:
-        self.recipe, self.stages, self.workers, self.quiet = recipe, stages, workers, quiet
+        """`kept` has the model to take each part from, of those that are not to be learned."""
+        self.recipe, self.kept, self.window_known = recipe, kept, window_known
+        self.stages, self.workers, self.device, self.quiet = resources
         self.descriptor = Descriptor(recipe.descriptor, recipe.geometry, extractor)
         self.info: dict[str, Any] = {"recipe": dataclasses.asdict(recipe)}
-        self.key, self.window_known = "", window_known
+        self.coloured = bool(recipe.photo.max_steps) and "photo" not in kept
 
     def run(
         self, folder: Path, paths: list[Path], centroids: np.ndarray | None, grids: Path | None
     ) -> Model:
-        recipe, coloured = self.recipe, bool(self.recipe.photo.max_steps)
+        """The model of the images at `paths`, with a vocabulary and word grids if any are given."""
+        recipe = self.recipe
         images = fingerprint(
             version("mrf_recon"),
             _listing(folder, paths),
             recipe.descriptor,
             recipe.geometry,
             recipe.seed,
+            bool(recipe.confidence.trials),
         )
+        held_out = set(paths[1::_HELD_OUT_EVERY] if recipe.confidence.trials else [])
+        self.paths = [path for path in paths if path not in held_out]
+        self.ready = None
         if grids is not None and centroids is not None:
-            ready = ReadyGrids(folder, paths, grids, recipe.geometry)
-            vocabulary, paths = ready.orient(centroids), ready.images
-            encoded = ready.encoded(coloured, self.workers, self.quiet)
-            self.key = fingerprint(
-                images, vocabulary, _listing(grids, ready.files), recipe.views.balanced, coloured
-            )
+            self.ready = ReadyGrids(folder, self.paths, grids, recipe.geometry)
+            self.vocabulary, self.paths = self.ready.orient(centroids), self.ready.images
+            views: object = _listing(grids, self.ready.files), recipe.views.balanced
         else:
             if self.descriptor.extractor is not None:  # a function is known by what it computes
-                images = fingerprint(images, self._sample(paths, 256, quiet=True))
-            vocabulary = self._vocabulary(paths, images, centroids)
-            encoder = Encoder(self.descriptor, vocabulary, recipe.views, recipe.seed, coloured)
-            encoded = map_images(encoder, paths, self.workers, "encoding", self.quiet)
-            self.key = fingerprint(images, vocabulary, recipe.views, coloured)
-        _check_size(recipe, len(vocabulary))
-        weights = folder_weights(paths) if recipe.views.balanced else np.ones(len(paths))
-        corpus = store_corpus(
-            encoded, weights, recipe.geometry, len(vocabulary), self.stages, self.key
-        )
-        self.info |= {"images": len(corpus.words), "views": corpus.words.shape[1]}
-        hoggles = self._stage(
-            "hoggles",
-            [recipe.hoggles],
-            fit_hoggles,
-            corpus,
-            vocabulary,
-            recipe.geometry,
-            recipe.hoggles,
-            recipe.seed,
-        )
-        located = count_locations(corpus.words, len(vocabulary), recipe.retrievable)
-        terms: dict[str, Term] = {"corpus_location": CorpusLocation(located["counts"])}
-        terms |= self._potentials(corpus, vocabulary)
-        if recipe.retrievable:
-            terms["retrieved_location"] = RetrievedLocation(located["grids"])
-        terms |= self._placer(corpus, vocabulary)
-        model = Model(
-            GridFeatures(descriptor=self.descriptor, vocabulary=vocabulary),
-            terms,
-            {name: getattr(recipe.weights, name) for name in terms},
-            {"hoggles": Hoggles(**hoggles)},
-            self.info,
-        )
-        some = np.random.default_rng(0).permutation(len(corpus.words))[:BAGS]
-        grids_seen, layout = corpus.words[some, 0].astype(np.int64), Layout.of(recipe.geometry)
-        self.info["cohesion"] = calibrate(
-            model, (Bag.of_grid(g, model.n_words, layout) for g in grids_seen)
-        )
-        learned = self._decoder(corpus, model)
-        learned |= self._photo(corpus, learned.get("decoder"))
-        model = dataclasses.replace(model, renderers=learned | model.renderers)
-        self.info["ceiling"] = ceiling(model, zip(grids_seen, corpus.pixels[some, 0], strict=True))
-        return model
+                images = fingerprint(images, self._sample(self.paths, 256, quiet=True))
+            self.vocabulary, views = self._vocabulary(self.paths, images, centroids), recipe.views
+        _check_size(recipe, len(self.vocabulary))
+        self.photos_key = fingerprint(images, self.vocabulary, recipe.views.balanced)
+        self.key = fingerprint(self.photos_key, views, self.coloured)
+        self.info["images"] = len(self.paths)
 
-    def _stage(
-        self,
-        name: str,
-        depends: Sequence[object],
-        function: Callable[..., Arrays],
-        *arguments: object,
-    ) -> Arrays:
-        return self.stages.run(name, fingerprint(self.key, *depends), lambda: function(*arguments))
+        hoggles = self._part("hoggles", self._hoggles)
+        terms = self._part("locations", self._locations)
+        terms |= self._part("potentials", self._potentials) | self._part("placer", self._placer)
+        weights = {name: getattr(recipe.weights, name) for name in terms}
+        model = Model(self._features, terms, weights, hoggles, self.info)
+        renderers = self._part("decoder", lambda: self._decoder(model))
+        renderers |= self._part("photo", lambda: self._photo(renderers.get("decoder")))
+        model = dataclasses.replace(model, renderers=renderers | hoggles)
+        return dataclasses.replace(model, **self._part("network", lambda: self._network(model)))
+
+    def _part(self, name: str, learn: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """A part's terms, renderers or fields, by name: kept if that was asked for, else learned."""
+        return held_by(self.kept[name], name) if name in self.kept else learn()
+
+    @cached_property
+    def _features(self) -> GridFeatures:
+        return GridFeatures(descriptor=self.descriptor, vocabulary=self.vocabulary)
+
+    @cached_property
+    def _photo_weights(self) -> np.ndarray:
+        balanced = self.recipe.views.balanced
+        return folder_weights(self.paths) if balanced else np.ones(len(self.paths))
+
+    @cached_property
+    def _corpus(self) -> Corpus:
+        """Some views of every image, encoded and on disk."""
+        recipe, workers, quiet = self.recipe, self.workers, self.quiet
+        if self.ready is not None:
+            encoded = self.ready.encoded(self.coloured, workers, quiet)
+        else:
+            views, seed = recipe.views, recipe.seed
+            encoder = Encoder(self.descriptor, self.vocabulary, views, seed, self.coloured)
+            encoded = map_images(encoder, self.paths, workers, "encoding", quiet)
+        sizes = recipe.geometry, len(self.vocabulary)
+        corpus = store_corpus(encoded, self._photo_weights, *sizes, self.stages, self.key)
+        self.info |= {"images": len(corpus.words), "views": corpus.words.shape[1]}
+        return corpus
+
+    @cached_property
+    def _photos(self) -> "Photos":
+        """The images on the device, or as many as fit, evenly spaced."""
+        from mrf_recon.training.networks.devices import choose_device
+        from mrf_recon.training.simulation.photos import Photos
+
+        every = math.ceil(len(self.paths) / _MOST_ON_DEVICE)
+        shelver, paths = Shelver(self.coloured), self.paths[::every]
+        shelved = list(map_images(shelver, paths, self.workers, "reading", self.quiet))
+        weights = self._photo_weights[::every][[one.number for one in shelved]]
+        return Photos.of(shelved, weights, choose_device(self.device))
+
+    @cached_property
+    def _views(self) -> "Views":
+        from mrf_recon.training.networks.devices import choose_device
+        from mrf_recon.training.networks.views import FreshViews, StoredViews
+
+        if self.recipe.views.fresh:
+            return FreshViews(self._photos, self._features, self.recipe.views)
+        return StoredViews(self._corpus, choose_device(self.device))
+
+    def _stage(self, name: str, depends: Sequence[object], learn: Callable[[], Arrays]) -> Arrays:
+        return self.stages.run(name, fingerprint(self.key, *depends), learn)
+
+    def _descent(self, name: str, key: str, fit: Callable[["Setup"], Arrays]) -> Arrays:
+        """A stage that trains a network, and can be resumed part of the way through."""
+        from mrf_recon.training.networks.descent import Setup
+        from mrf_recon.training.networks.devices import choose_device
+
+        checkpoint = self.stages.path(f"{name}-checkpoint", key)
+        setup = Setup(choose_device(self.device), self.recipe.seed, self.quiet, checkpoint)
+        return self.stages.run(name, key, lambda: fit(setup))
 
     def _sample(self, paths: list[Path], size: int, quiet: bool) -> np.ndarray:
         return sample_descriptors(
@@ -137,6 +182,9 @@ class GridTraining:
         self, paths: list[Path], images: str, centroids: np.ndarray | None
     ) -> np.ndarray:
         recipe = self.recipe.vocabulary
+        if self.kept:
+            del self.info["recipe"]["vocabulary"]
+            return next(iter(self.kept.values())).vocabulary
         if centroids is not None:
             sample = self._sample(paths, _FIT_SAMPLE, quiet=True)
             vocabulary, self.info["misfit"] = fit_vocabulary(
@@ -156,71 +204,109 @@ class GridTraining:
 
         return self.stages.run("vocabulary", fingerprint(images, recipe), learn)["vocabulary"]
 
-    def _potentials(self, corpus: Corpus, vocabulary: np.ndarray) -> dict[str, Term]:
-        recipe, grids = self.recipe, corpus.words.reshape(-1, *self.recipe.geometry.shape)
+    def _hoggles(self) -> dict[str, Renderer]:
+        recipe = self.recipe
+        settings = self.vocabulary, recipe.geometry, recipe.hoggles, recipe.seed
+        corpus = self._corpus
+        arrays = self._stage("hoggles", [recipe.hoggles], lambda: fit_hoggles(corpus, *settings))
+        return {"hoggles": Hoggles(**arrays)}
+
+    def _locations(self) -> dict[str, Term]:
+        retrievable = self.recipe.retrievable
+        located = count_locations(self._corpus.words, len(self.vocabulary), retrievable)
+        terms: dict[str, Term] = {"corpus_location": CorpusLocation(located["counts"])}
+        if retrievable:
+            terms["retrieved_location"] = RetrievedLocation(located["grids"])
+        return terms
+
+    def _potentials(self) -> dict[str, Term]:
+        recipe, vocabulary = self.recipe, self.vocabulary
         if recipe.potentials == "counts":
+            grids = self._corpus.words.reshape(-1, *recipe.geometry.shape)
             arguments = grids, len(vocabulary), recipe.radius, self.quiet
-            arrays = self._stage("counts", [recipe.radius], count_pairs, *arguments)
+            arrays = self._stage("counts", [recipe.radius], lambda: count_pairs(*arguments))
             return {"adjacency": CountAdjacency(**arrays)}
         from mrf_recon.training.networks.factored import fit_factored
 
-        depends = [recipe.radius, recipe.factored]
-        arrays = self._stage(
-            "factored", depends, fit_factored, corpus, vocabulary, *depends, recipe.seed, self.quiet
+        settings = recipe.radius, recipe.factored
+        arrays = self._descent(
+            "factored",
+            fingerprint(self.key, *settings),
+            lambda setup: fit_factored(self._views, vocabulary, *settings, setup),
         )
         return {
             "adjacency": FactoredAdjacency(arrays["embedding"], arrays["couplings"]),
             "fitted_location": FittedLocation(arrays["embedding"], arrays["sites"]),
         }
 
-    def _placer(self, corpus: Corpus, vocabulary: np.ndarray) -> dict[str, Term]:
-        recipe = self.recipe
-        if not recipe.placer.max_steps:
+    def _placer(self) -> dict[str, Term]:
+        recipe = self.recipe.placer
+        if not recipe.max_steps:
             return {}
         from mrf_recon.training.networks.placer import fit_placer
 
-        arguments = corpus, vocabulary, recipe.placer, recipe.seed, self.quiet
-        arrays = self._stage("placer", [recipe.placer], fit_placer, *arguments)
+        arrays = self._descent(
+            "placer",
+            fingerprint(self.key, recipe),
+            lambda setup: fit_placer(self._views, self.vocabulary, recipe, setup),
+        )
         return {"predicted_location": Placer(**arrays)}
 
-    def _decoder(self, corpus: Corpus, model: Model) -> dict[str, Renderer]:
-        recipe = self.recipe
+    def _decoder(self, model: Model) -> dict[str, Renderer]:
+        recipe, wrong = self.recipe, self.recipe.mistakes
         if not recipe.decoder.max_steps:
             return {}
         from mrf_recon.training.networks.decoder import finish_decoder, fit_decoder
 
-        shared, last = (model.vocabulary, recipe.geometry), (recipe.seed, self.quiet)
-        state = self._stage(
-            "decoder", [recipe.decoder], fit_decoder, corpus, *shared, recipe.decoder, *last
+        shared = self.vocabulary, recipe.geometry
+        state = self._descent(
+            "decoder",
+            fingerprint(self.key, recipe.decoder),
+            lambda setup: fit_decoder(self._views, *shared, recipe.decoder, setup),
         )
-        wrong = recipe.mistakes
-        if not (wrong.grids and wrong.max_steps):
-            return {
-                "decoder": Decoder(**finish_decoder(state, corpus, None, *shared, wrong, *last))
-            }
         # The weights are left out, so that retuning them does not retrain the decoder.
         solver = [recipe.potentials, recipe.radius, recipe.factored, recipe.placer]
-        collect = model, corpus, wrong, recipe.seed, self.workers, self.quiet
 
-        def finish() -> Arrays:
-            found = self._stage(
-                "mistakes", [*solver, wrong.grids, wrong.rounds], collect_solver_grids, *collect
-            )
-            return finish_decoder(state, corpus, found, *shared, wrong, *last)
+        def collect() -> Arrays:
+            resources = recipe.seed, self.workers, self.quiet
+            return collect_solver_grids(model, self._corpus, wrong, *resources)
 
-        return {
-            "decoder": Decoder(**self._stage("finish", [*solver, recipe.decoder, wrong], finish))
-        }
+        def finish(setup: "Setup") -> Arrays:
+            found = None
+            if wrong.grids and wrong.max_steps:
+                depends = [*solver, wrong.grids, wrong.rounds]
+                found = SolverGrids(**self._stage("mistakes", depends, collect))
+            return finish_decoder(state, self._views, found, *shared, wrong, setup)
 
-    def _photo(self, corpus: Corpus, decoder: Renderer | None) -> dict[str, Renderer]:
+        key = fingerprint(self.key, *solver, recipe.decoder, wrong)
+        return {"decoder": Decoder(**self._descent("finish", key, finish))}
+
+    def _photo(self, decoder: Renderer | None) -> dict[str, Renderer]:
         recipe = self.recipe
         if not (recipe.photo.max_steps and isinstance(decoder, Decoder)):
             return {}
         from mrf_recon.training.networks.photo import fit_photo, photo_of
 
-        arguments = decoder, corpus, recipe.geometry, recipe.photo, recipe.seed, self.quiet
-        arrays = self._stage("photo", [recipe.photo, decoder.kernels], fit_photo, *arguments)
+        arrays = self._descent(
+            "photo",
+            fingerprint(self.key, recipe.photo, decoder.kernels),
+            lambda setup: fit_photo(decoder, self._views, recipe.geometry, recipe.photo, setup),
+        )
         return {"photo": photo_of(decoder, arrays, recipe.photo.grain)}
+
+    def _network(self, model: Model) -> dict[str, Network]:
+        recipe = self.recipe
+        if not recipe.network.max_steps:
+            return {}
+        from mrf_recon.training.dense import train_network
+
+        resources = self.stages, self.photos_key, self.workers
+        weights = self._descent(
+            "network",
+            fingerprint(self.photos_key, recipe.network, recipe.searches),
+            lambda setup: train_network(model, self._photos, recipe, *resources, setup),
+        )
+        return {"network": Network(weights)}
 
 
 def _listing(folder: Path, paths: list[Path]) -> list[tuple[str, int, int]]:

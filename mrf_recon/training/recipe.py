@@ -8,7 +8,7 @@ from typing import Literal
 from mrf_recon._utils import limits
 from mrf_recon._utils.settings import require
 from mrf_recon.errors import InputError
-from mrf_recon.features.descriptors import Name
+from mrf_recon.features.descriptors import SIFT, Name
 from mrf_recon.features.geometry import Geometry
 
 
@@ -33,13 +33,15 @@ class VocabularyRecipe:
 class ViewsRecipe:
     """`count` mirrored and cropped views an image. The renderers learn from the first few.
 
-    If `balanced`, the networks see a large folder's photos less often than a small one's.
+    If `balanced`, the networks see a large folder's photos less often than a small one's. If
+    `fresh`, they get new views for every batch, described on the device; that suits a GPU.
     """
 
     count: int = 32
     with_pixels: int = 16
     min_crop: float = 0.7
     balanced: bool = False
+    fresh: bool = False
 
     def __post_init__(self) -> None:
         require(self, 1, 1000, "count", "with_pixels")
@@ -48,19 +50,20 @@ class ViewsRecipe:
 
 @dataclass(frozen=True)
 class Schedule:
-    """Training ends after `epochs` or `max_steps`, whichever comes first.
+    """Training ends after `epochs`, `max_steps` or any `minutes`, whichever comes first.
 
-    `bfloat16` is about twice as fast, and is used only on processors that have it.
+    `bfloat16` is about twice as fast, and is used only on hardware that has it.
     """
 
     epochs: float = 4.0
     max_steps: int = 10_000
+    minutes: float | None = None
     batch: int = 64
     rate: float = 1e-2
     bfloat16: bool = True
 
     def __post_init__(self) -> None:
-        require(self, 1e-9, 1e6, "epochs", "rate")
+        require(self, 1e-9, 1e6, "epochs", "rate", "minutes")
         require(self, 0, math.inf, "max_steps")
         require(self, 1, 4096, "batch")
 
@@ -165,6 +168,59 @@ class PhotoRecipe(Schedule):
 
 
 @dataclass(frozen=True)
+class NetworkRecipe(Schedule):
+    """The network for any dense SIFT pipeline. No steps leaves it out, for the package's own.
+
+    It has `width` channels and `rounds` of mean field. Its pipelines are simulated, from a pool of
+    `vocabularies` and with `pages` of text and line art beside the photos.
+    """
+
+    max_steps: int = 0
+    batch: int = 12
+    rate: float = 2.5e-3
+    decay: float = 0.1
+    width: int = 96
+    rounds: int = 6
+    vocabularies: int = 40
+    most_words: int = 20_000
+    pages: int = 2000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self, 0, 10, "decay")
+        require(self, 3, 32, "rounds")
+        require(self, 1, 10_000, "vocabularies")
+        require(self, 20, 20_000, "most_words")
+        require(self, 2, 20_000, "pages")
+        if self.width % 16 or not 16 <= self.width <= 1024:
+            raise InputError(f"width must be a multiple of 16, up to 1024, not {self.width}")
+
+
+@dataclass(frozen=True)
+class SearchesRecipe:
+    """The solver output that the network learns to draw from.
+
+    It is for `pipelines` simulated pipelines with `photos` each.
+    """
+
+    pipelines: int = 150
+    photos: int = 12
+
+    def __post_init__(self) -> None:
+        require(self, 1, math.inf, "pipelines", "photos")
+
+
+@dataclass(frozen=True)
+class ConfidenceRecipe:
+    """The confidence is fitted to `trials` reconstructions of held-out photos, if there are any."""
+
+    trials: int = 0
+
+    def __post_init__(self) -> None:
+        require(self, 0, math.inf, "trials")
+
+
+@dataclass(frozen=True)
 class DirectRecipe(Schedule):
     """For stored vectors: their principal `components`, and the network. No steps leaves it out.
 
@@ -224,6 +280,9 @@ class Recipe:
     decoder: DecoderRecipe = field(default_factory=DecoderRecipe)
     mistakes: MistakesRecipe = field(default_factory=MistakesRecipe)
     photo: PhotoRecipe = field(default_factory=PhotoRecipe)
+    network: NetworkRecipe = field(default_factory=NetworkRecipe)
+    searches: SearchesRecipe = field(default_factory=SearchesRecipe)
+    confidence: ConfidenceRecipe = field(default_factory=ConfidenceRecipe)
     direct: DirectRecipe = field(default_factory=DirectRecipe)
 
     def __post_init__(self) -> None:
@@ -234,6 +293,8 @@ class Recipe:
             raise InputError("weights.retrieved_location needs retrievable above 0")
         if self.weights.fitted_location and self.potentials != "factored":
             raise InputError('weights.fitted_location needs potentials = "factored", or weight 0')
+        if (self.views.fresh or self.network.max_steps) and self.descriptor not in SIFT:
+            raise InputError("views.fresh and the network need a SIFT descriptor")
         if self.photo.max_steps and not self.decoder.max_steps:
             raise InputError("photo refines the decoder's pictures, so the decoder needs steps too")
         if self.weights.predicted_location and not self.placer.max_steps:
@@ -245,5 +306,5 @@ class Recipe:
     def needs_torch(self) -> bool:
         """Whether any network is trained."""
         return self.potentials == "factored" or bool(
-            self.placer.max_steps or self.decoder.max_steps
+            self.placer.max_steps or self.decoder.max_steps or self.network.max_steps
         )

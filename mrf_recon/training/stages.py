@@ -34,16 +34,25 @@ class Stages:
         """Where a stage's file lives."""
         return self.folder / f"stage-{name}-{key}.{suffix}"
 
+    def find(self, name: str, key: str) -> Arrays | None:
+        """The stored result for `key`, if there is one."""
+        if not (path := self.path(name, key)).exists():
+            return None
+        with np.load(path, allow_pickle=False) as stored:
+            return dict(stored)
+
+    def keep(self, name: str, key: str, arrays: Arrays) -> None:
+        """Store a result."""
+        with atomic_write(self.path(name, key)) as stream:
+            np.savez(stream, allow_pickle=False, **arrays)
+
     def run(self, name: str, key: str, compute: Callable[[], Arrays]) -> Arrays:
         """The stored result for `key`, computed first if there is none."""
-        path = self.path(name, key)
-        if path.exists():
+        if (arrays := self.find(name, key)) is not None:
             log.info("%s: resumed from %s", name, self.folder)
-            with np.load(path, allow_pickle=False) as stored:
-                return dict(stored)
+            return arrays
         arrays = compute()
-        with atomic_write(path) as stream:
-            np.savez(stream, allow_pickle=False, **arrays)
+        self.keep(name, key, arrays)
         return arrays
 
     def clear(self) -> None:

@@ -18,7 +18,8 @@ from mrf_recon.formats.pairs import FeaturesLike, read_pairs
 from mrf_recon.formats.vocabulary import read_vocabulary, words_in
 from mrf_recon.models.model import Model
 from mrf_recon.training.from_pairs import train_on_pairs
-from mrf_recon.training.pipeline import GridTraining
+from mrf_recon.training.keeping import KeepLike, kept_models
+from mrf_recon.training.pipeline import GridTraining, Resources
 from mrf_recon.training.recipe_files import (
     RecipeLike,
     check_pairs_recipe,
@@ -38,6 +39,8 @@ def train(
     extractor: Extractor | None = None,
     grids: PathLike | None = None,
     stages: PathLike | None = None,
+    keep: KeepLike = None,
+    device: str | None = None,
     n_jobs: int = -1,
     scheduler: str | None = None,
     progress: bool = True,
@@ -49,7 +52,8 @@ def train(
 
     Parameters
     ----------
-    recipe : a name ("default", "quick", "paper", "hog", "bundled"), a TOML file or a mapping.
+    recipe : a name ("default", "quick", "paper", "hog", "bundled", "bundled-gpu"), a TOML file
+        or a mapping.
     features : the photos' stored vectors, from any pipeline: a mapping from each photo's path
         below the folder, a file, or unnamed rows in the order that `mrf-recon encode` writes. The
         model then learns to draw from them, and needs a `vocabulary` only for dense SIFT.
@@ -60,6 +64,10 @@ def train(
     stages : a folder in which finished stages stay, to be reused by other recipes. By default
         they go in `<output>.stages` and are deleted once the model is written. Either way, an
         interrupted run resumes when it is called again.
+    keep : parts to take from the bundled model, with its vocabulary, instead of learning them:
+        "potentials", "locations", "placer", "hoggles", "decoder", "photo" or "network". A mapping
+        gives another model for each.
+    device : "cpu", "cuda" or "cuda:N". By default the networks train on a GPU if there is one.
     n_jobs, scheduler : local processes, or the address of a Dask scheduler, for encoding.
     index_base, key, form : for `features`, as in `read_histograms`.
 
@@ -70,10 +78,9 @@ def train(
     if output is not None:
         check_output(output, "model file", vocabulary, features, recipe, *paths)
     if features is not None:
-        _refuse("with features", extractor=extractor, grids=grids, stages=stages)
+        _refuse("with features", extractor=extractor, grids=grids, stages=stages, keep=keep)
         check_pairs_recipe(recipe)
-        if settings.direct.max_steps:
-            import_extra("torch", "train")
+        _check_device(device, needs_torch=bool(settings.direct.max_steps))
         centroids = None if vocabulary is None else read_vocabulary(vocabulary)
         words = None if centroids is None else words_in(centroids)
         pairs, _ = read_pairs(folder, features, Wanted(None, words, None, index_base, key))
@@ -89,9 +96,12 @@ def train(
     elif settings.descriptor == "custom":
         raise InputError('descriptor "custom" needs an extractor or ready-made word grids')
     centroids = None if vocabulary is None else read_vocabulary(vocabulary)
-    if settings.needs_torch:
-        import_extra("torch", "train")
-    if settings.photo.max_steps:  # a missing network must not end the run after hours
+    kept = kept_models(keep, settings)
+    if kept:
+        _refuse("with keep, which brings its own", vocabulary=vocabulary)
+    _check_device(device, settings.needs_torch)
+    # A missing ResNet must not end the run after hours.
+    if settings.photo.max_steps and "photo" not in kept:
         for module in ("huggingface_hub", "safetensors"):
             import_extra(module, "train")
         from mrf_recon.training.networks.resnet import ResNet
@@ -100,15 +110,25 @@ def train(
     with ExitStack() as stack:
         place = stages or (output and f"{output}.stages")
         store = Stages(Path(place or stack.enter_context(tempfile.TemporaryDirectory())))
-        training = GridTraining(
-            settings, extractor, store, workers, not progress, states_window(recipe)
-        )
+        resources = Resources(store, workers, device, not progress)
+        training = GridTraining(settings, extractor, kept, resources, states_window(recipe))
         model = training.run(Path(folder), paths, centroids, None if grids is None else Path(grids))
         if output is not None:
             model.save(output)
         if stages is None:
             store.clear()
     return model
+
+
+def _check_device(device: str | None, needs_torch: bool) -> None:
+    """Refuse at the start a missing PyTorch or GPU, or a device with nothing to train on it."""
+    if not needs_torch:
+        _refuse("to a recipe without networks", device=device)
+        return
+    import_extra("torch", "train")
+    from mrf_recon.training.networks.devices import choose_device
+
+    choose_device(device)
 
 
 def _refuse(where: str, **options: object) -> None:

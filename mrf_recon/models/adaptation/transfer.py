@@ -36,10 +36,11 @@ def repeat_odds(plain: np.ndarray) -> np.ndarray:
     return ((again + 0.5) / (uses - again + 5)).astype(np.float32)
 
 
-def carried_model(features: DenseFeatures) -> Model:
-    """The bundled model's energy and renderers for these features."""
-    base, plain = load_model(), features.convention.plain(features.vocabulary)
-    mapping = _regression(reference_words(), plain)
+def carried_model(features: DenseFeatures, base: Model | None = None) -> Model:
+    """A SIFT model's energy and renderers for these features; by default the bundled model's."""
+    base, plain = base or load_model(), features.convention.plain(features.vocabulary)
+    assert base.word_features.convention is not None
+    mapping = _regression(base.word_features.convention.plain(base.vocabulary), plain)
     names = [name for name in base.terms if base.weights[name]]
     terms = {name: base.terms[name].carry(mapping) for name in names}  # type: ignore[union-attr]
     renderers = {name: part.carry(mapping) for name, part in base.renderers.items()}  # type: ignore[attr-defined]

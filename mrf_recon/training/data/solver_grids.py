@@ -1,5 +1,7 @@
 """The solver's own arrangements of training views, for the decoder to learn from."""
 
+from typing import NamedTuple
+
 import numpy as np
 from tqdm import tqdm
 
@@ -13,10 +15,17 @@ from mrf_recon.training.stages import Arrays
 _GRIDS_A_JOB = 16
 
 
+class SolverGrids(NamedTuple):
+    """What a short search made of some views, and the views' own pixels."""
+
+    words: np.ndarray  # (grids, rows, cols)
+    pixels: np.ndarray  # (grids, height, width), uint8
+
+
 def collect_solver_grids(
     model: Model, corpus: Corpus, recipe: MistakesRecipe, seed: int, workers: Workers, quiet: bool
 ) -> Arrays:
-    """`views`, the (image, view) of each grid, and `words`, what a short search made of it."""
+    """The fields of a `SolverGrids`."""
     shape = corpus.pixels.shape[:2]
     count = min(recipe.grids, shape[0] * shape[1])
     chosen = np.random.default_rng(seed).choice(shape[0] * shape[1], count, replace=False)
@@ -30,7 +39,7 @@ def collect_solver_grids(
         for grids in workers.map(_arrange, (model, recipe.rounds), jobs, ordered=True):
             found += grids
             bar.update(len(grids))
-    return {"views": views, "words": np.array(found, corpus.words.dtype)}
+    return {"words": np.array(found, corpus.words.dtype), "pixels": corpus.pixels[tuple(views.T)]}
 
 
 def _arrange(shared: tuple[Model, int], grids: np.ndarray) -> list[np.ndarray]:

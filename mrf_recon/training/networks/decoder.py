@@ -7,10 +7,13 @@ from torch.nn import functional as F
 
 from mrf_recon.features.geometry import Geometry
 from mrf_recon.rendering.decoder import BLOCKS, cells_of_window, decode
-from mrf_recon.training.data.corpus import Corpus
-from mrf_recon.training.networks.descent import WordMap, descend
+from mrf_recon.training.data.solver_grids import SolverGrids
+from mrf_recon.training.networks.descent import Setup, descend, exported
+from mrf_recon.training.networks.devices import sent
 from mrf_recon.training.networks.layers import TorchLayers
 from mrf_recon.training.networks.muon import Muon
+from mrf_recon.training.networks.views import Views
+from mrf_recon.training.networks.words import WordMap
 from mrf_recon.training.recipe import DecoderRecipe, MistakesRecipe, Schedule
 from mrf_recon.training.stages import Arrays
 
@@ -39,14 +42,10 @@ class Network(nn.Module):
     def head(self) -> torch.Tensor:
         return self.slow_head * _HEAD_GAIN
 
-    def embedded(self, grids: torch.Tensor) -> torch.Tensor:
-        """The vectors of (batch, rows, cols) words."""
-        words, index = grids.unique(return_inverse=True)
-        return F.embedding(index, self.embed(words))
-
     def forward(self, grids: torch.Tensor) -> torch.Tensor:
         """(batch, rows, cols) words → (batch, height, width) pictures."""
-        _, pictures = decode(TorchLayers(), self, self.embedded(grids), self.geometry)
+        embedded = F.embedding(grids, self.embed())
+        _, pictures = decode(TorchLayers(), self, embedded, self.geometry)
         return pictures[:, : self.geometry.height, : self.geometry.width].float()
 
     @torch.no_grad()
@@ -59,20 +58,20 @@ class Network(nn.Module):
             "biases": self.biases,
             "head": self.head,
         }
-        return {name: array.half().numpy() for name, array in arrays.items()}
+        return exported(arrays)
 
 
-def correlation(image: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-    """The mean XCORR of a batch."""
+def correlation(image: torch.Tensor, target: torch.Tensor, floor: float = 1e-4) -> torch.Tensor:
+    """The XCORR of each of a batch. `floor` is added to the variances, for flat pictures."""
     x, y = (z - z.mean((1, 2), keepdim=True) for z in (image, target))
-    power = (x.square().mean((1, 2)) + 1e-4) * (y.square().mean((1, 2)) + 1e-4)
-    return ((x * y).mean((1, 2)) / power.sqrt()).mean()
+    power = (x.square().mean((1, 2)) + floor) * (y.square().mean((1, 2)) + floor)
+    return (x * y).mean((1, 2)) / power.sqrt()
 
 
 def picture_loss(image: torch.Tensor, target: torch.Tensor, sharpness: float) -> torch.Tensor:
     """Squared error and correlation for the shading; gradients and local contrast for the edges."""
     error = image - target
-    shading = 10 * error.square().mean() + 1.5 * (1 - correlation(image, target))
+    shading = 10 * error.square().mean() + 1.5 * (1 - correlation(image, target).mean())
     edges = error.diff(dim=1).abs().mean() + error.diff(dim=2).abs().mean()
     # SSIM's contrast and structure terms, on tiles at a random offset so that none show.
     top, left = torch.randint(min(7, *(size - 6 for size in image.shape[1:])), (2,))
@@ -83,78 +82,55 @@ def picture_loss(image: torch.Tensor, target: torch.Tensor, sharpness: float) ->
 
 
 def fit_decoder(
-    corpus: Corpus,
-    vocabulary: np.ndarray,
-    geometry: Geometry,
-    recipe: DecoderRecipe,
-    seed: int,
-    quiet: bool,
+    views: Views, vocabulary: np.ndarray, geometry: Geometry, recipe: DecoderRecipe, setup: Setup
 ) -> Arrays:
     """The network's state after training on true grids."""
-    torch.manual_seed(seed)
-    network = Network(vocabulary, geometry, recipe.width)
-    _fit(network, corpus, None, 0, recipe, recipe.sharpness, seed, "decoder", quiet)
-    return {name: value.numpy() for name, value in network.state_dict().items()}
+    torch.manual_seed(setup.seed)
+    with setup.device:
+        network = Network(vocabulary, geometry, recipe.width)
+
+    def loss(rng: np.random.Generator, progress: float) -> torch.Tensor:
+        batch = views.draw(rng, recipe.batch, pixels=True)
+        return picture_loss(network(batch.words), batch.pixels, recipe.sharpness)
+
+    descend(loss, _optimisers(network, recipe), recipe, views.count(pixels=True), "decoder", setup)
+    return {name: value.cpu().numpy() for name, value in network.state_dict().items()}
 
 
 def finish_decoder(
     state: Arrays,
-    corpus: Corpus,
-    mistakes: Arrays | None,
+    views: Views,
+    mistakes: SolverGrids | None,
     vocabulary: np.ndarray,
     geometry: Geometry,
     recipe: MistakesRecipe,
-    seed: int,
-    quiet: bool,
+    setup: Setup,
 ) -> Arrays:
     """The arrays of a `Decoder`, after further training on the solver's own arrangements."""
-    torch.manual_seed(seed)
-    network = Network(vocabulary, geometry, state["biases"].shape[1])
+    torch.manual_seed(setup.seed)
+    with setup.device:
+        network = Network(vocabulary, geometry, state["biases"].shape[1])
     network.load_state_dict({name: torch.from_numpy(value) for name, value in state.items()})
-    if mistakes is not None:
-        wrong = round(recipe.share * recipe.batch)
-        _fit(
-            network,
-            corpus,
-            mistakes,
-            wrong,
-            recipe,
-            recipe.sharpness,
-            seed + 1,
-            "decoder on mistakes",
-            quiet,
-        )
+    if mistakes is None:
+        return network.export()
+    wrong = round(recipe.share * recipe.batch)
+
+    def loss(rng: np.random.Generator, progress: float) -> torch.Tensor:
+        grids, _, pixels, _ = views.draw(rng, recipe.batch, pixels=True)
+        chosen = rng.integers(len(mistakes.words), size=wrong)
+        grids[:wrong] = sent(mistakes.words[chosen], setup.device)
+        pixels[:wrong] = sent(mistakes.pixels[chosen] / np.float32(255), setup.device)
+        return picture_loss(network(grids), pixels, recipe.sharpness)
+
+    examples = views.count(pixels=True)
+    descend(loss, _optimisers(network, recipe), recipe, examples, "decoder on mistakes", setup)
     return network.export()
 
 
-def _fit(
-    network: Network,
-    corpus: Corpus,
-    mistakes: Arrays | None,
-    wrong: int,
-    schedule: Schedule,
-    sharpness: float,
-    seed: int,
-    title: str,
-    quiet: bool,
-) -> None:
-    rng = np.random.default_rng(seed)
-    images, views = corpus.pixels.shape[:2]
-
-    def loss() -> torch.Tensor:
-        image, view = corpus.draw(rng, schedule.batch, views)
-        grids = corpus.words[image, view].astype(np.int64)
-        if mistakes is not None:
-            chosen = rng.integers(len(mistakes["words"]), size=wrong)
-            image[:wrong], view[:wrong] = mistakes["views"][chosen].T
-            grids[:wrong] = mistakes["words"][chosen]
-        target = torch.from_numpy(np.array(corpus.pixels[image, view])) / 255
-        return picture_loss(network(torch.from_numpy(grids)), target, sharpness)
-
+def _optimisers(network: Network, schedule: Schedule) -> list[torch.optim.Optimizer]:
     matrices = [network.stem, *network.kernels]
     others = [p for p in network.parameters() if all(p is not m for m in matrices)]
-    optimisers = [
+    return [
         Muon(matrices, schedule.rate, decay=0.05),
         torch.optim.AdamW(others, schedule.rate, (0.9, 0.98), weight_decay=0.01, fused=True),
     ]
-    descend(loss, optimisers, schedule, images * views, title, quiet)

@@ -6,7 +6,8 @@ from torch import nn
 from torch.nn import functional as F
 
 from mrf_recon.rendering.direct import Layers
-from mrf_recon.training.networks.descent import descend
+from mrf_recon.training.networks.descent import Setup, descend
+from mrf_recon.training.networks.devices import sent
 from mrf_recon.training.recipe import DirectRecipe
 
 
@@ -16,26 +17,29 @@ def fit_network(
     importance: np.ndarray,
     mean: np.ndarray,
     recipe: DirectRecipe,
-    seed: int,
-    quiet: bool,
+    setup: Setup,
 ) -> Layers:
     """Layers that map `inputs` to `targets`, which are components of pictures less their `mean`."""
-    torch.manual_seed(seed)
-    x, y, offset = (torch.from_numpy(np.float32(a)) for a in (inputs, targets, mean))
+    torch.manual_seed(setup.seed)
+    x, y, offset = (sent(array, setup.device) for array in (inputs, targets, mean))
+    odds = sent(importance, setup.device)
     gain, width = float(y.std()), recipe.width
-    first, second = nn.Linear(x.shape[1], width), nn.Linear(width, width)
-    last = nn.Linear(width, y.shape[1])
+    with setup.device:
+        first, second = nn.Linear(x.shape[1], width), nn.Linear(width, width)
+        last = nn.Linear(width, y.shape[1])
 
-    def loss() -> torch.Tensor:
-        rows = torch.multinomial(torch.from_numpy(importance), recipe.batch, replacement=True)
-        hidden = first(x[rows] + recipe.noise * torch.randn(recipe.batch, x.shape[1])).relu()
+    def loss(rng: np.random.Generator, progress: float) -> torch.Tensor:
+        rows = torch.multinomial(odds, recipe.batch, replacement=True)
+        hidden = first(x[rows] + recipe.noise * torch.randn_like(x[rows])).relu()
         found = 2 * gain * last(F.dropout(second(F.dropout(hidden, 0.3)).relu(), 0.2))
         alike = F.cosine_similarity(found + offset, y[rows] + offset).mean()
         return 0.5 * F.mse_loss(found, y[rows]) / gain**2 - alike
 
     parameters = [p for layer in (first, second, last) for p in layer.parameters()]
     optimiser = torch.optim.AdamW(parameters, recipe.rate, weight_decay=0.3, fused=True)
-    descend(loss, [optimiser], recipe, len(x), "direct estimate", quiet)
+    descend(loss, [optimiser], recipe, len(x), "direct estimate", setup)
     with torch.no_grad():
-        one, two, out = (torch.vstack([n.weight.T, n.bias]).numpy() for n in (first, second, last))
+        one, two, out = (
+            torch.vstack([n.weight.T, n.bias]).cpu().numpy() for n in (first, second, last)
+        )
     return one, two, np.vstack([np.zeros((x.shape[1], y.shape[1]), np.float32), 2 * gain * out])

@@ -5,8 +5,9 @@ import torch
 from torch import nn
 
 from mrf_recon.features.geometry import half_offsets
-from mrf_recon.training.data.corpus import Corpus
-from mrf_recon.training.networks.descent import DiagonalLoss, WordMap, descend
+from mrf_recon.training.networks.descent import Setup, descend, exported
+from mrf_recon.training.networks.views import Views
+from mrf_recon.training.networks.words import DiagonalLoss, WordMap
 from mrf_recon.training.recipe import FactoredRecipe
 from mrf_recon.training.stages import Arrays
 
@@ -27,11 +28,11 @@ class NeighbourSum(nn.Module):
         multiplicity = 1 + np.sign(mirror - np.arange(len(mirror)))
         waves = 2 * np.pi * frequencies[multiplicity > 0] / period
         weight = multiplicity[multiplicity > 0, None] / len(mirror)
-        at_sites = torch.from_numpy(waves @ np.indices(shape).reshape(2, -1))
-        at_offsets = torch.from_numpy(waves @ np.transpose(half_offsets(radius)))
+        at_sites = torch.tensor(waves @ np.indices(shape).reshape(2, -1))
+        at_offsets = torch.tensor(waves @ np.transpose(half_offsets(radius)))
         self.basis = torch.stack([at_sites.cos(), at_sites.sin()], 1).flatten(0, 1).float()
-        self.even = (at_offsets.cos() * torch.from_numpy(weight)).float()
-        self.odd = (at_offsets.sin() * torch.from_numpy(weight)).float()
+        self.even = (at_offsets.cos() * torch.tensor(weight)).float()
+        self.odd = (at_offsets.sin() * torch.tensor(weight)).float()
         self.turned = torch.stack([-at_sites.sin(), at_sites.cos()], 1).flatten(0, 1).float()
 
     def forward(self, embedded: torch.Tensor, couplings: torch.Tensor) -> torch.Tensor:
@@ -63,22 +64,21 @@ class Network(nn.Module):
         # Gains that let one learning rate suit every parameter.
         self.site_gain, self.coupling_gain = rank**-0.5, 3 / rank
 
-    def embed(self, words: torch.Tensor) -> torch.Tensor:
-        """A function of the centroid, plus what is particular to the word."""
-        return self.shared(words) + nn.functional.embedding(words, self.residual)
+    def embed(self) -> torch.Tensor:
+        """Each word's vector: a function of its centroid, plus what is particular to it."""
+        return self.shared() + self.residual
 
     def forward(self, grids: torch.Tensor, seen: torch.Tensor) -> torch.Tensor:
         """The mean loss on (sites, batch) words, where only those `seen` act as neighbours."""
-        words, index = grids.unique(return_inverse=True)
-        table = self.embed(words)
-        if torch.is_autocast_enabled("cpu"):
+        table = self.embed()
+        if torch.is_autocast_enabled(table.device.type):
             table = table.bfloat16()
-        embedded = nn.functional.embedding(index, table)
+        embedded = nn.functional.embedding(grids, table)
         context = self.neighbours(
             embedded * seen[..., None].to(table.dtype), self.couplings * self.coupling_gain
         )
         context = context + (self.sites * self.site_gain).to(table.dtype)
-        bias = self.bias[grids].T[:, None]
+        bias = nn.functional.embedding(grids.T, self.bias[:, None]).mT
         scores = torch.baddbmm(
             bias, context.transpose(0, 1), embedded.transpose(0, 1).contiguous().mT
         )
@@ -86,33 +86,27 @@ class Network(nn.Module):
 
 
 def fit_factored(
-    corpus: Corpus,
-    vocabulary: np.ndarray,
-    radius: int,
-    recipe: FactoredRecipe,
-    seed: int,
-    quiet: bool,
+    views: Views, vocabulary: np.ndarray, radius: int, recipe: FactoredRecipe, setup: Setup
 ) -> Arrays:
     """The arrays of a `FactoredAdjacency`."""
-    torch.manual_seed(seed)
-    rng = np.random.default_rng(seed)
-    images, views, *shape = corpus.words.shape
-    network = Network(vocabulary, (shape[0], shape[1]), radius, recipe)
+    torch.manual_seed(setup.seed)
+    with setup.device:
+        network = Network(vocabulary, views.shape, radius, recipe)
 
-    def loss() -> torch.Tensor:
-        batch = corpus.words[corpus.draw(rng, recipe.batch, views)].reshape(recipe.batch, -1)
+    def loss(rng: np.random.Generator, progress: float) -> torch.Tensor:
+        grids = views.draw(rng, recipe.batch, pixels=False).words.flatten(1).T.contiguous()
         # Hiding neighbours makes each useful alone, which smooths the energy for the search.
-        seen = torch.rand(batch.T.shape) >= recipe.dropout
-        return network(torch.from_numpy(batch.T.astype(np.int64, order="C")), seen)
+        seen = torch.rand(grids.shape, device=setup.device) >= recipe.dropout
+        return network(grids, seen)
 
     optimiser = torch.optim.AdamW(
         network.parameters(), recipe.rate, (0.9, 0.98), weight_decay=0.05, fused=True
     )
-    descend(loss, [optimiser], recipe, images * views, "potentials", quiet)
-    with torch.no_grad():
-        arrays = {
-            "embedding": network.embed(torch.arange(len(vocabulary))),
+    descend(loss, [optimiser], recipe, views.count(pixels=False), "potentials", setup)
+    return exported(
+        {
+            "embedding": network.embed(),
             "couplings": network.couplings * network.coupling_gain,
             "sites": network.sites[:, 0] * network.site_gain,
         }
-    return {name: array.half().numpy() for name, array in arrays.items()}
+    )

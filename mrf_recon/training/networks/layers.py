@@ -1,9 +1,12 @@
 """The layers of `rendering.layers`, in PyTorch."""
 
+from collections.abc import Sequence
+
 import torch
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from mrf_recon.rendering.layers import Layers, Tensor
+from mrf_recon.rendering.layers import NORM_FLOOR, Layers, Tensor
 
 
 def _planes(x: torch.Tensor) -> torch.Tensor:
@@ -16,6 +19,9 @@ def _pixels(x: torch.Tensor) -> torch.Tensor:
 
 class TorchLayers(Layers):
     """The same results, except that the noise is always new."""
+
+    def linear(self, x: Tensor, matrix: Tensor, bias: Tensor = None) -> Tensor:
+        return F.linear(x, matrix, bias)
 
     def convolve(self, x: Tensor, kernel: Tensor, bias: Tensor = None) -> Tensor:
         if kernel.shape[1] == x.shape[3]:
@@ -30,6 +36,36 @@ class TorchLayers(Layers):
 
     def relu(self, x: Tensor) -> Tensor:
         return x.relu()
+
+    def log(self, x: Tensor) -> Tensor:
+        return x.log()
+
+    def softmax(self, x: Tensor) -> Tensor:
+        return x.softmax(-1)
+
+    def normalise(self, x: Tensor) -> Tensor:
+        return F.rms_norm(x, x.shape[-1:], eps=NORM_FLOOR)
+
+    def attend(self, x: Tensor, heads: int) -> Tensor:
+        parts = x.unflatten(2, (3, heads, -1)).permute(2, 0, 3, 1, 4)
+        # cuDNN's version would be compiled anew for every number of items.
+        with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]):
+            return F.scaled_dot_product_attention(*parts).transpose(1, 2).flatten(2)
+
+    def rows(self, table: Tensor, index: Tensor) -> Tensor:
+        return F.embedding(index, table)
+
+    def pick(self, x: Tensor, index: Tensor) -> Tensor:
+        return x.index_select(1, index)
+
+    def join(self, parts: Sequence[Tensor]) -> Tensor:
+        return torch.cat(list(parts), -1)
+
+    def broadcast(self, x: Tensor, shape: Sequence[int]) -> Tensor:
+        return x.expand(*shape)
+
+    def enlarge(self, x: Tensor) -> Tensor:
+        return self.resize(x, 2 * x.shape[1], 2 * x.shape[2])
 
     def halve(self, x: Tensor) -> Tensor:
         return _pixels(F.avg_pool2d(_planes(x), 2, ceil_mode=True, divisor_override=4))

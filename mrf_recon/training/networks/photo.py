@@ -1,6 +1,5 @@
 """Train the renderer of `rendering.photo`, on a pretrained network's features and an adversary."""
 
-import math
 from dataclasses import fields
 from types import SimpleNamespace
 
@@ -12,12 +11,12 @@ from torch.nn import functional as F
 from mrf_recon.features.geometry import Geometry
 from mrf_recon.rendering.decoder import Decoder
 from mrf_recon.rendering.photo import Photo, Stage, paint
-from mrf_recon.training.data.corpus import Corpus
 from mrf_recon.training.networks import decoder
-from mrf_recon.training.networks.descent import descend
+from mrf_recon.training.networks.descent import Setup, descend, exported
 from mrf_recon.training.networks.layers import TorchLayers
 from mrf_recon.training.networks.muon import Muon
 from mrf_recon.training.networks.resnet import WIDTHS, ResNet
+from mrf_recon.training.networks.views import Views
 from mrf_recon.training.recipe import PhotoRecipe
 from mrf_recon.training.stages import Arrays
 
@@ -79,7 +78,7 @@ class Network(nn.Module):
         for k, stage in enumerate(self.stages):
             arrays |= {f"{k}.{name}": getattr(stage, name) for name in ("entry", "guide", "biases")}
             arrays[f"{k}.kernels"] = torch.stack(list(stage.get_submodule("kernels").parameters()))
-        return {name: array.half().numpy() for name, array in arrays.items()}
+        return exported(arrays)
 
 
 class _Adversary(nn.Module):
@@ -110,33 +109,30 @@ class _Adversary(nn.Module):
 class Objective:
     """A batch's loss. Each call also takes one step of the adversary."""
 
-    def __init__(self, network: Network, corpus: Corpus, recipe: PhotoRecipe, seed: int) -> None:
-        self.network, self.corpus, self.recipe = network, corpus, recipe
-        self.rng, self.features = np.random.default_rng(seed), ResNet(recipe.features)
-        self.adversary = _Adversary().requires_grad_(False)
+    def __init__(
+        self, network: Network, views: Views, recipe: PhotoRecipe, device: torch.device
+    ) -> None:
+        self.network, self.views, self.recipe = network, views, recipe
+        self.features = ResNet(recipe.features, device)
+        self.adversary = _Adversary().to(device).requires_grad_(False)
         self.optimiser = torch.optim.Adam(self.adversary.parameters(), 5e-4, (0.5, 0.99))
 
-    def __call__(self) -> torch.Tensor:
-        drawn, layers = (
-            self.corpus.draw(self.rng, self.recipe.batch, self.corpus.pixels.shape[1]),
-            TorchLayers(),
-        )
-        truth = torch.from_numpy(self.corpus.pixels[drawn]) / 255
-        grey, chroma = self.network(torch.from_numpy(self.corpus.words[drawn].astype(np.int64)))
+    def __call__(self, rng: np.random.Generator, progress: float) -> torch.Tensor:
+        grids, _, truth, true_chroma = self.views.draw(rng, self.recipe.batch, pixels=True)
+        grey, chroma = self.network(grids)
         # Overshooting white or black costs little, so that plain grounds come out clean.
         grey = grey.clamp(0, 1).lerp(grey, 0.1)
-        faithful = 2 * (grey - truth).square().mean() + 1 - decoder.correlation(grey, truth)
-        true_chroma = (torch.from_numpy(self.corpus.chroma[drawn]) - 128.0) / 255
+        faithful = 2 * (grey - truth).square().mean() + 1 - decoder.correlation(grey, truth).mean()
         coloured = true_chroma.abs().mean((1, 2, 3), keepdim=True) > _COLOURED
         tint = (coloured + 0.1) * (
-            layers.resize(chroma, *true_chroma.shape[1:3]) - true_chroma
+            TorchLayers().resize(chroma, *true_chroma.shape[1:3]) - true_chroma
         ).square()
         plain = 0.8 * faithful + 0.5 * (grey - truth).abs().mean() + 25 * tint.mean()
         # Both get the same grain, so that the network has no fine texture to fake.
         grain = self.recipe.grain * torch.randn_like(grey)
         # A random crop keeps the picture from fitting itself to the strides of the features.
         size = np.array(grey.shape[1:])
-        (top, left), (height, width) = self.rng.integers(size // 8 + 1), size - size // 8
+        (top, left), (height, width) = rng.integers(size // 8 + 1), size - size // 8
         made, real = (
             self.features((x + grain)[:, None, top : top + height, left : left + width])
             for x in (grey, truth)
@@ -163,13 +159,14 @@ def optimisers_of(network: Network, rate: float) -> list[torch.optim.Optimizer]:
 
 
 def fit_photo(
-    draft: Decoder, corpus: Corpus, geometry: Geometry, recipe: PhotoRecipe, seed: int, quiet: bool
+    draft: Decoder, views: Views, geometry: Geometry, recipe: PhotoRecipe, setup: Setup
 ) -> Arrays:
     """The arrays of a `Photo` that refines this decoder's pictures."""
-    torch.manual_seed(seed)
-    network = Network(draft, geometry, recipe.width)
-    loss, examples = Objective(network, corpus, recipe, seed), math.prod(corpus.pixels.shape[:2])
-    descend(loss, optimisers_of(network, recipe.rate), recipe, examples, "photo", quiet)
+    torch.manual_seed(setup.seed)
+    with setup.device:
+        network = Network(draft, geometry, recipe.width)
+    loss, examples = Objective(network, views, recipe, setup.device), views.count(pixels=True)
+    descend(loss, optimisers_of(network, recipe.rate), recipe, examples, "photo", setup)
     return network.export()
 
 

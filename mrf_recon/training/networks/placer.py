@@ -1,16 +1,17 @@
 """Train the location prior of `models.placer`."""
 
+import math
+
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional as F
 
-from mrf_recon.training.data.corpus import Corpus
-from mrf_recon.training.networks.descent import DiagonalLoss, WordMap, descend
+from mrf_recon.training.networks.descent import Setup, descend, exported
+from mrf_recon.training.networks.views import Views
+from mrf_recon.training.networks.words import DiagonalLoss, WordMap
 from mrf_recon.training.recipe import PlacerRecipe
 from mrf_recon.training.stages import Arrays
-
-_WHOLE_SHARE = 0.1
 
 
 class Network(nn.Module):
@@ -29,10 +30,10 @@ class Network(nn.Module):
 
     def forward(self, bags: torch.Tensor, cropped: torch.Tensor) -> torch.Tensor:
         """(batch, sites) words → each one's scores over the sites. Their order is never seen."""
-        words, index = bags.unique(return_inverse=True)
-        counts = torch.zeros(len(bags), len(words)).scatter_add_(1, index, torch.ones(bags.shape))
-        x = F.embedding(index, self.embed(words))
-        repeats = counts.gather(1, index).log()[..., None].to(x.dtype) * self.repeats.to(x.dtype)
+        table, ones = self.embed(), torch.ones(bags.shape, device=bags.device)
+        counts = ones.new_zeros(len(bags), len(table)).scatter_add_(1, bags, ones)
+        x = F.embedding(bags, table)
+        repeats = counts.gather(1, bags).log()[..., None].to(x.dtype) * self.repeats.to(x.dtype)
         x = x + repeats + (cropped[:, None, None] * self.cropped).to(x.dtype)
         for mix, up, down in zip(self.mix, self.up, self.down, strict=True):
             query, gate, value = mix(F.layer_norm(x, x.shape[-1:])).chunk(3, -1)
@@ -50,27 +51,21 @@ class Network(nn.Module):
         arrays = {"embedding": self.embed(), "repeats": self.repeats, "head": matrix(self.head)}
         for name in ("mix", "up", "down"):
             arrays[name] = torch.stack([matrix(layer) for layer in getattr(self, name)])
-        return {name: array.half().numpy() for name, array in arrays.items()}
+        return exported(arrays)
 
 
-def fit_placer(
-    corpus: Corpus, vocabulary: np.ndarray, recipe: PlacerRecipe, seed: int, quiet: bool
-) -> Arrays:
+def fit_placer(views: Views, vocabulary: np.ndarray, recipe: PlacerRecipe, setup: Setup) -> Arrays:
     """The arrays of a `Placer`."""
-    torch.manual_seed(seed)
-    rng = np.random.default_rng(seed)
-    images, views = corpus.words.shape[:2]
-    network = Network(vocabulary, corpus.words[0, 0].size, recipe.width, recipe.layers)
+    torch.manual_seed(setup.seed)
+    with setup.device:
+        network = Network(vocabulary, math.prod(views.shape), recipe.width, recipe.layers)
 
-    def loss() -> torch.Tensor:
-        first = np.where(rng.random(recipe.batch) < _WHOLE_SHARE, min(2, views), views)
-        image, view = corpus.draw(rng, recipe.batch, first)
-        bags = corpus.words[image, view].reshape(recipe.batch, -1)
-        scores = network(torch.from_numpy(bags.astype(np.int64)), torch.from_numpy(view > 1))
-        return DiagonalLoss.apply(scores)
+    def loss(rng: np.random.Generator, progress: float) -> torch.Tensor:
+        batch = views.draw(rng, recipe.batch, pixels=False, uncropped=True)
+        return DiagonalLoss.apply(network(batch.words.flatten(1), batch.cropped))
 
     optimiser = torch.optim.AdamW(
         network.parameters(), recipe.rate, (0.9, 0.98), weight_decay=0.1, fused=True
     )
-    descend(loss, [optimiser], recipe, images * views, "location prior", quiet)
+    descend(loss, [optimiser], recipe, views.count(pixels=False), "location prior", setup)
     return network.export()

@@ -15,20 +15,22 @@ _MEAN, _DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
 class ResNet:
     """Weights with timm's and torchvision's names, from a folder or a model on the hub."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, device: torch.device | str = "cpu") -> None:
         from huggingface_hub import hf_hub_download
         from safetensors import SafetensorError
         from safetensors.torch import load_file
 
         self.kernels: dict[str, tuple[torch.Tensor, torch.Tensor]] = {}
+        self.mean, self.deviation = _MEAN.to(device), _DEVIATION.to(device)
         try:
             local = Path(source).is_dir()
             stored = load_file(Path(source, _FILE) if local else hf_hub_download(source, _FILE))
+            stored = {name: tensor.to(device, torch.float32) for name, tensor in stored.items()}
             for name, kernel in stored.items():
                 if kernel.ndim == 4:
                     name = name.removesuffix(".weight")
                     self.kernels[name] = _with_norm(kernel, stored, name)
-            self(torch.zeros(1, 1, 32, 32))
+            self(torch.zeros(1, 1, 32, 32, device=device))
         except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
             raise InputError(
                 f"photo.features must name a ResNet-18 on the Hugging Face hub, or a folder with "
@@ -37,7 +39,7 @@ class ResNet:
 
     def __call__(self, pictures: torch.Tensor) -> list[torch.Tensor]:
         """(batch, 1, H, W) grey → each stage's features, of length 1 at every position."""
-        x = ((pictures.permute(0, 2, 3, 1) - _MEAN) / _DEVIATION).permute(0, 3, 1, 2)
+        x = ((pictures.permute(0, 2, 3, 1) - self.mean) / self.deviation).permute(0, 3, 1, 2)
         x, found = F.max_pool2d(self._convolve(x, "conv1", 2), 3, 2, 1).relu_(), []
         for stage in (1, 2, 3, 4):
             for block in (0, 1):

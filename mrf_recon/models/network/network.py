@@ -1,0 +1,28 @@
+"""The trained network, as a part of a model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mrf_recon._utils.validation import expect
+from mrf_recon.features.geometry import Geometry
+from mrf_recon.models.network.mean_field import shapes
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """The weights of `MeanField`, by name."""
+
+    weights: dict[str, np.ndarray]
+
+    @cached_property
+    def working_weights(self) -> dict[str, np.ndarray]:
+        """The weights in float32."""
+        return {name: array.astype(np.float32) for name, array in self.weights.items()}
+
+    def check(self, n_words: int, geometry: Geometry) -> None:
+        """Raise an `InputError` unless every weight has its shape."""
+        rounds, width, _ = expect("network query", self.weights["query"], None, None, None)
+        for name, shape in shapes(width, rounds).items():
+            expect(f"network {name}", self.weights[name], *shape)

@@ -1,0 +1,52 @@
+"""Parts that a training run takes from an existing model instead of learning them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from mrf_recon._utils.settings import unknown
+from mrf_recon.errors import InputError
+from mrf_recon.features.grid import GridFeatures
+from mrf_recon.models.loading import ModelLike, as_model
+from mrf_recon.models.model import Model
+from mrf_recon.training.recipe import Recipe
+
+KeepLike = str | Iterable[str] | Mapping[str, ModelLike] | None
+# Each part that can be kept, and the terms, renderers or fields in which a model holds it.
+_HELD_AS = {
+    "potentials": ("adjacency", "fitted_location"),
+    "locations": ("corpus_location", "retrieved_location"),
+    "placer": ("predicted_location",),
+    "hoggles": ("hoggles",),
+    "decoder": ("decoder",),
+    "photo": ("photo",),
+    "network": ("network",),
+}
+
+
+def held_by(model: Model, part: str) -> dict[str, Any]:
+    """What a model holds of a part, by name."""
+    held = {**model.terms, **model.renderers, "network": model.network}
+    return {name: held[name] for name in _HELD_AS[part] if held.get(name) is not None}
+
+
+def kept_models(keep: KeepLike, recipe: Recipe) -> dict[str, Model]:
+    """The model to take each named part from, checked. A name alone means the bundled model."""
+    if not isinstance(keep, Mapping):
+        keep = dict.fromkeys([keep] if isinstance(keep, str) else keep or [])
+    kept = {str(part).lower(): as_model(model) for part, model in keep.items()}
+    for part, model in kept.items():
+        if part not in _HELD_AS:
+            raise unknown("part to keep", part, _HELD_AS)
+        if not held_by(model, part):
+            raise InputError(f"{model} has no {part} to keep")
+        features, first = model.features, next(iter(kept.values()))
+        if not isinstance(features, GridFeatures) or (
+            (features.descriptor.convention, features.geometry)
+            != (recipe.descriptor, recipe.geometry)
+        ):
+            raise InputError(f"the kept {part} is not for the recipe's descriptor and geometry")
+        if not np.array_equal(model.vocabulary, first.vocabulary):
+            raise InputError("the kept parts are for different vocabularies")
+    return kept

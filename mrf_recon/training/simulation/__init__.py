@@ -1,0 +1,1 @@
+"""Made-up dense SIFT pipelines, run on the training device."""
