@@ -78,6 +78,8 @@ class Coding:
 
     def __str__(self) -> str:
         pyramid, words = self.pyramid, [str(self.weighting or "counts")]
+        if self.weighting == "soft" and self.neighbours == 1:
+            words = ["roughly in proportion to counts"]
         if self.idf is not None and not self.idf.all():
             words.append(f"{(self.idf == 0).sum()} counts estimated as their idf is 0")
         if self.mean is not None:

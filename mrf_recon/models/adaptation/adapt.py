@@ -39,6 +39,10 @@ from mrf_recon.models.loading import bundled_finish
 from mrf_recon.models.model import Model
 
 Pairs = Iterable[tuple[ImageLike, ArrayLike]] | Mapping[str, ArrayLike]
+_ASSUMED = (
+    "\nassumed     the order of the bins: a vocabulary alone can't show it, and a wrong one gives"
+    "\n            negative or transposed reconstructions; an example photo would settle it"
+)
 
 
 def adapt(
@@ -64,8 +68,9 @@ def adapt(
         vocabulary shows whether that is pixel 0 or half a window in.
     descriptor : "opencv", "vlfeat", "lazebnik" or "rootsift"; by default the one that fits.
     examples : a few pairs of a photo and its stored vector. Whatever is not stated is then worked
-        out from them, and the pipeline is refused unless it reproduces them.
-    progress : print what the examples showed.
+        out from them, and settings that they contradict are refused. If no pipeline reproduces
+        them, the simplest that comes close is used, and called approximate.
+    progress : print the pipeline, and what was checked or assumed.
     form : as in `reconstruct`. Here `size` is the one to which every photo is resized.
 
     >>> model = mrf_recon.adapt(kmeans, window=48, step=8, pyramid=(1, 2, 4))
@@ -88,11 +93,12 @@ def adapt(
     reference = reference_words()
     centroids = sift_rows(read_vocabulary(vocabulary), reference[::2])
     if examples is None:
-        features, checked = _as_stated(centroids, reference, descriptor, stated, form), ""
+        features, checked = _as_stated(centroids, reference, descriptor, stated, form), _ASSUMED
     else:
-        features, checked = features_of_examples(
+        pipeline = features_of_examples(
             centroids, reference, descriptor, stated, form, _examples(examples)
         )
+        features, checked = pipeline.features, pipeline.report
     plain = features.convention.plain(centroids)
     model = carried_model(dataclasses.replace(features, repeats=repeat_odds(plain)))
     # The known grids are small, so they are cut into cells as full as this pipeline's.
@@ -105,7 +111,7 @@ def adapt(
     layout = Layout.of(Geometry(), (cells, cells))
     bags = (Bag.of_grid(grid, len(plain), layout) for grid in known_grids(plain, BAGS))
     found = "\n".join(f"{name:12}{text}" for name, text in describe(features).items()) + checked
-    if checked and progress:
+    if progress:
         print(found)
     else:
         logging.getLogger("mrf_recon").info("%s", found)

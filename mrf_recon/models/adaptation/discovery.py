@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,8 +48,53 @@ class Guess(NamedTuple):
         return self._replace(convention=dataclasses.replace(self.convention, **changes))
 
 
+class Scope(NamedTuple):
+    """How far one search goes."""
+
+    totals: list[int]  # each example's words, if the search is to rely on them
+    simple: bool  # one window, with no resizing or smoothing, but for what is stated
+
+
+def guesses(
+    vocabulary: np.ndarray,
+    codings: list[Coding],
+    conventions: list[Convention],
+    stated: Stated,
+    examples: Sequence[Example],
+) -> Iterator[tuple[Guess, Coding]]:
+    """The best guesses of ever more searches. The caller stops at one that it can reproduce."""
+    totals = _totals(codings[0], examples[:2])
+    searches = [Scope(totals, simple=False), Scope(totals, simple=True)]
+    if totals:  # rounded values are whole too, and their totals mislead
+        searches.append(Scope([], simple=False))
+    # Without its own turn, soft assignment would pass for a finer step or more scales.
+    turns = {None: (1, 5, 3), "soft": (5, 3, 1)}.get(codings[0].weighting, (1,))
+    seen, faults = set(), []
+    for scope in searches:
+        try:
+            discovery = Discovery(vocabulary, codings, examples[:2], stated, scope)
+            for guess, coding in discovery.search(conventions, turns):
+                turns = (guess.neighbours,)  # for the later searches
+                if guess not in seen:
+                    seen.add(guess)
+                    yield guess, coding
+        except InputError as error:  # the photos are too large or small for this search
+            faults.append(error)
+    if not seen:
+        raise faults[0]
+
+
+def _totals(coding: Coding, examples: Sequence[Example]) -> list[int]:
+    """How many words each example seems to have; none unless all their values are whole."""
+    counts = [cells_of_vector(coding, example.vector).counts() for example in examples]
+    totals = [int(found.sum()) for found in counts if found is not None]
+    if len(totals) < len(examples) or coding.weighting in ("soft", "binary"):
+        return []
+    return totals
+
+
 class Discovery:
-    """Scores guesses on two examples, with the quick twin of each library's descriptor."""
+    """Scores guesses on a few examples, with the quick twin of each library's descriptor."""
 
     def __init__(
         self,
@@ -57,42 +102,54 @@ class Discovery:
         codings: list[Coding],
         examples: Sequence[Example],
         stated: Stated,
+        scope: Scope,
     ) -> None:
         self.vocabulary, self.codings, self.stated = vocabulary, codings, stated
-        self.greys, self.level = [e.grey for e in examples[:2]], codings[0].pyramid.finest
-        cells = [[cells_of_vector(coding, e.vector) for e in examples[:2]] for coding in codings]
+        self.totals, self.simple = scope
+        self.greys, self.level = [e.grey for e in examples], codings[0].pyramid.finest
+        cells = [[cells_of_vector(coding, e.vector) for e in examples] for coding in codings]
         self.targets = [np.concatenate([one.values for one in row]) for row in cells]
-        counts = [one.counts() for one in cells[0]]
-        self.totals = [int(found.sum()) for found in counts if found is not None]
-        if len(self.totals) < len(counts) or codings[0].weighting in ("soft", "binary"):
-            self.totals = []
         self._gradients = lru_cache(4)(self._compute_gradients)
         self._counts = lru_cache(64)(self._compute_counts)
+        self._score = cache(self._compute_score)
 
-    def search(self, conventions: list[Convention]) -> tuple[Guess, Coding]:
-        """The best guess, starting from the conventions that the vocabulary allows."""
-        weighting, found = self.codings[0].weighting, []
-        # Without its own turn, soft assignment would pass for a finer step or more scales.
-        for neighbours in {None: (1, 5, 3), "soft": (5, 3, 1)}.get(weighting, (1,)):
-            rough = rough_samplings(self.greys[0].shape, self.stated)
+    def search(
+        self, conventions: list[Convention], turns: Sequence[int]
+    ) -> Iterator[tuple[Guess, Coding]]:
+        """Guesses that fit well, with each of `turns` words a window; at the least, the best.
+
+        `conventions` are those that the vocabulary allows.
+        """
+        enough = _ENOUGH if self.totals else _ENOUGH_OF_WEIGHTED
+        tried: list[Guess] = []
+        for neighbours in turns:
+            rough = rough_samplings(self.greys[0].shape, self.stated, not self.simple)
             start = self._best(Guess(c, s, neighbours) for s in rough for c in conventions)
-            found.append(self._descend(start, conventions))
-            if self._score(found[-1])[0] > (_ENOUGH if self.totals else _ENOUGH_OF_WEIGHTED):
-                break
-        best = max(found, key=self._score)
-        return best, self.codings[self._score(best)[1]]
+            for guess in self._descend(start, conventions):
+                tried.append(guess)
+                score, coding = self._score(guess)
+                if score > enough:
+                    yield guess, self.codings[coding]
+            if score > enough:
+                return
+        best = max(tried, key=self._score)
+        yield best, self.codings[self._score(best)[1]]
 
-    def _descend(self, best: Guess, conventions: list[Convention]) -> Guess:
-        for _ in range(2):
-            before = best
-            for moves in (self._grids, self._scales, self._nudges, self._details):
-                best = self._best(itertools.chain([best], moves(best)))
-            best = self._best([best, *(best.stored(order=c.order) for c in conventions)])
-            if best == before or self._score(best)[0] > _ENOUGH:
-                break
-        return best
+    def _descend(self, start: Guess, conventions: list[Convention]) -> Iterator[Guess]:
+        """The best guess after each of two rounds of moves."""
+        # The start's own step and size were chosen for speed, so it does not compete.
+        first = self._refined(self._best(self._grids(start)), conventions)
+        yield first
+        regridded = self._best(itertools.chain([first], self._grids(first)))
+        yield self._refined(regridded, conventions)
 
-    def _score(self, guess: Guess) -> tuple[float, int]:
+    def _refined(self, best: Guess, conventions: list[Convention]) -> Guess:
+        """The best windows, margins and descriptor for this guess's grid."""
+        for moves in (self._scales, self._nudges, self._details):
+            best = self._best(itertools.chain([best], moves(best)))
+        return self._best([best, *(best.stored(order=c.order) for c in conventions)])
+
+    def _compute_score(self, guess: Guess) -> tuple[float, int]:
         """The overlap with the stored vectors under the best coding, and that coding."""
         scales = [self._counts(guess.sampled(windows=(w,))) for w in guess.sampling.windows]
         counts = np.sum(scales, axis=0)
@@ -125,7 +182,8 @@ class Discovery:
 
     def _grids(self, guess: Guess) -> Iterator[Guess]:
         shapes = [grey.shape for grey in self.greys]
-        for sampling in likely_samplings(guess.sampling, shapes, self.totals, self.stated):
+        likely = likely_samplings(guess.sampling, shapes, self.totals, self.stated, not self.simple)
+        for sampling in likely:
             yield guess._replace(sampling=sampling)
 
     def _scales(self, guess: Guess) -> Iterator[Guess]:
@@ -142,7 +200,8 @@ class Discovery:
         used = spread > 0
         amounts = nnls(columns[used] / spread[used, None], target[used] / spread[used])[0]
         ranked = [windows[k] for k in np.argsort(-amounts)]
-        for count in range(1, MOST_SCALES + 1):
+        most_scales = 1 if self.simple else MOST_SCALES
+        for count in range(1, most_scales + 1):
             yield guess.sampled(windows=tuple(sorted(ranked[:count])))
 
     def _nudges(self, guess: Guess) -> Iterator[Guess]:
@@ -153,7 +212,8 @@ class Discovery:
 
     def _details(self, guess: Guess) -> Iterator[Guess]:
         libraries = [self.stated.library] if self.stated.library else LIBRARIES
-        for library, blur in itertools.product(libraries, (0, 1 / 24, 1 / 12)):
+        blurs = (0,) if self.simple else (0, 1 / 24, 1 / 12)
+        for library, blur in itertools.product(libraries, blurs):
             yield guess.stored(library=library).sampled(blur=blur)
         yield guess.stored(root=not guess.convention.root)
         if guess.convention.length not in (1, 512):

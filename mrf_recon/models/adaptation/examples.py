@@ -11,6 +11,11 @@ from mrf_recon.features.coding import Cells, Coding, Form
 from mrf_recon.features.dense import DenseFeatures
 from mrf_recon.features.pyramid import STORAGES, Pyramid, levels_with
 
+# The agreement from which a vector counts as reproduced. A wrong window still reaches 0.8 to 0.95;
+# the right one misses only the words that are nearly tied.
+REPRODUCED = 0.98
+_FACTORS = np.geomspace(0.7, 2, 400)  # tried around the ratio of two sums, which rounding shifts
+
 
 class Example(NamedTuple):
     """A photo in grey, and its stored vector."""
@@ -78,11 +83,19 @@ def overlap(stored: np.ndarray, computed: np.ndarray) -> float:
 
 
 def agreement(features: DenseFeatures, example: Example, negative: bool = False) -> float:
-    """The `overlap` of the stored vector and the one that these features give the photo."""
-    computed = features.encode(255 - example.grey if negative else example.grey)
-    return overlap(
-        *(cells_of_vector(features.coding, v).values for v in (example.vector, computed))
-    )
+    """The `overlap` of the stored vector and the one that these features give the photo.
+
+    Stored values may have been rounded, as to 8 bits, so ours are also tried rounded alike.
+    """
+    encoded = features.encode(255 - example.grey if negative else example.grey)
+    stored = cells_of_vector(features.coding, example.vector)
+    computed = cells_of_vector(features.coding, encoded).values
+    score = overlap(stored.values, computed)
+    whole = stored.counts()
+    if whole is None:
+        return score
+    rounded = np.array([_rounded_like(*cells) for cells in zip(whole, computed, strict=True)])
+    return max(score, overlap(whole, rounded))
 
 
 def estimated_idf(features: DenseFeatures, examples: Sequence[Example]) -> np.ndarray:
@@ -102,6 +115,17 @@ def estimated_idf(features: DenseFeatures, examples: Sequence[Example]) -> np.nd
     # A word that every photo has, too often to be a slip, and that no vector holds.
     uses = computed.reshape(len(examples), -1, len(idf)).sum(axis=1)
     return idf * (stored.any(axis=0) | ~uses.all(axis=0) | (uses.sum(axis=0) < 3))
+
+
+def _rounded_like(whole: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """One cell's values, rounded at the scale that brings them closest to these whole numbers."""
+    present = np.flatnonzero(values)
+    rounded = np.zeros(len(values))
+    if len(present):
+        scaled = np.outer(_FACTORS, shares(values[present]) * whole.sum())
+        options = np.vstack([np.rint(scaled), np.floor(scaled)])  # a cast to uint8 rounds down
+        rounded[present] = options[np.abs(options - whole[present]).sum(axis=1).argmin()]
+    return rounded
 
 
 def _with_weighting(coding: Coding, vectors: list[np.ndarray]) -> Coding:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mrf_recon.features.conventions import Convention
 from mrf_recon.features.sampling import Sampling, Size
 from mrf_recon.features.sift import Library
 
@@ -28,10 +29,21 @@ class Stated:
     start: float | None = None
     size: Size | None = None
 
+    def allows(self, convention: Convention, sampling: Sampling) -> bool:
+        """Whether this pipeline has every setting that was stated."""
+        pairs = [
+            (self.library, convention.library),
+            (self.windows, sampling.windows),
+            (self.step, sampling.step),
+            (self.start, sampling.start),
+            (self.size, sampling.size),
+        ]
+        return all(stated is None or stated == found for stated, found in pairs)
 
-def rough_samplings(shape: Size, stated: Stated) -> Iterator[Sampling]:
+
+def rough_samplings(shape: Size, stated: Stated, may_resize: bool) -> Iterator[Sampling]:
     """A ladder of windows on a coarse grid, over a photo as it is and made square."""
-    for size in [stated.size] if stated.size else [None, (200, 200)]:
+    for size in [None, (200, 200)] if may_resize and not stated.size else [stated.size]:
         base = Sampling((16,), 8, size=size, longest=None if size or max(shape) <= 640 else 640)
         side = _side(base, shape)
         ladder = [(float(w),) for w in (12, 16, 24, 32, 48, 64, 96) if w == 12 or w < 0.7 * side]
@@ -40,11 +52,11 @@ def rough_samplings(shape: Size, stated: Stated) -> Iterator[Sampling]:
 
 
 def likely_samplings(
-    old: Sampling, shapes: Sequence[Size], totals: Sequence[int], stated: Stated
+    old: Sampling, shapes: Sequence[Size], totals: Sequence[int], stated: Stated, may_resize: bool
 ) -> list[Sampling]:
     """Sizes, steps and margins for windows like `old`'s; first those that give the `totals`."""
     resizings: list[tuple[Size | None, int | None]] = [(stated.size, None)]
-    if stated.size is None:
+    if may_resize and stated.size is None:
         resizings += [(size, None) for size in _SIZES]
         resizings += [(None, n) for n in _LONGEST if n < max(map(max, shapes))]
     oddness: dict[Sampling, float] = {}
