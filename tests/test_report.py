@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 import stock
 from audits import QUICK, TINY, Page, audit, save, stored_vectors
+from scipy import sparse
+from scipy.ndimage import gaussian_filter
 
 import mrf_recon
 from mrf_recon import InputError
@@ -56,13 +58,12 @@ def test_stored_vectors_are_scored_against_their_photos(album, tmp_path):
     assert entry["XCORR"] == pytest.approx(np.corrcoef(image.flat, photo.flat)[0, 1], abs=1e-3)
 
 
-def test_another_photos_vector_scores_at_chance(album, tmp_path):
+def test_another_photos_vector_gives_no_conclusion(album, tmp_path):
     folder, vectors = album
     names = list(vectors)
     swapped = dict(zip(names[3:] + names[:3], vectors.values(), strict=True))
     found = audit(folder, tmp_path / "r.html", features=swapped, **PYRAMID)
-    assert found["verdict"]["level"] == "chance"
-    assert "No better than chance" in found["verdict"]["headline"]
+    assert (found["verdict"]["level"], found["problems"]) == ("unknown", 1)
     assert "wrong photos" in found["verdict"]["headline"]
     for name in ("XCORR", "singled out"):
         figure = found["figures"][name]
@@ -76,6 +77,62 @@ def test_vectors_of_photos_that_are_not_there_get_no_clean_bill(tiny, corpus, tm
     verdict = audit(folder, tmp_path / "r.html", features=vectors, **options)["verdict"]
     assert verdict["level"] == "unknown"
     assert "the model or the pairing is wrong" in verdict["headline"]
+
+
+@pytest.mark.parametrize("moved", [0, 2, 10])
+def test_any_wrong_pair_fails_the_command(moved, tiny, command, tmp_path, monkeypatch):
+    folder, _ = tiny
+    rows = np.array([mrf_recon.encode(path, TINY) for path in sorted(folder.rglob("*.png"))])
+    rows[:moved] = np.roll(rows[:moved], 1, axis=0)
+    np.save(tmp_path / "rows.npy", rows)
+    run = Job.run
+    monkeypatch.setattr(Job, "run", lambda *a: replace(run(*a), image=np.full((40, 40), 0.5)))
+    quick = "--model", TINY, "--config", "hill_climb", "--jobs", 1, "-o", tmp_path / "r.html"
+    code, _, notes = command("report", folder, "--features", tmp_path / "rows.npy", *quick)
+    level = json.loads((tmp_path / "r.json").read_bytes())["verdict"]["level"]
+    assert (code, level) == ((1, "unknown") if moved else (0, "chance"))
+    assert ("belong to another" in notes) == bool(moved)
+
+
+def drawing(monkeypatch, folder, change):
+    """Make each reconstruction `change(its number, its own original)`."""
+    paths, run = sorted(folder.rglob("*.png")), Job.run
+    numbers = {mrf_recon.encode(path, TINY).tobytes(): k for k, path in enumerate(paths)}
+    prepare = mrf_recon.load_model(TINY).prepare
+
+    def changed(job, values):
+        row = values.toarray() if sparse.issparse(values) else values
+        k = numbers[np.ravel(row).astype(np.int64).tobytes()]
+        return replace(run(job, values), image=change(k, prepare(paths[k]) / 255))
+
+    monkeypatch.setattr(Job, "run", changed)
+
+
+@pytest.mark.parametrize("negatives", [10, 5, 1])
+def test_a_negative_counts_as_recovered(negatives, tiny, tmp_path, monkeypatch):
+    folder, options = tiny
+    drawing(monkeypatch, folder, lambda k, grey: 1 - grey if k < negatives else grey)
+    found = audit(folder, tmp_path / "r.html", **options)
+    assert found["verdict"]["level"] == "recognisable"
+    assert found["XCORR"] == pytest.approx(1, abs=0.01)
+    assert found["figures"]["XCORR"]["value"] == pytest.approx(1, abs=0.01)
+    assert sum(entry["outlines"] for entry in found["entries"]) >= 8
+    inverted = sorted(entry["number"] for entry in found["entries"] if entry["negative"])
+    assert inverted == list(range(1, negatives + 1))
+
+
+def test_negatives_too_faint_for_outlines_still_beat_chance(tiny, tmp_path, monkeypatch):
+    folder, options = tiny
+    noise = np.random.default_rng(0).normal(size=(10, 200, 200))
+
+    def faint(k, grey):
+        blotches = gaussian_filter(noise[k, : grey.shape[0], : grey.shape[1]], 1.5)
+        return 0.5 - 0.1 * (grey - grey.mean()) / grey.std() + 0.2 * blotches / blotches.std()
+
+    drawing(monkeypatch, folder, lambda k, grey: faint(k, grey).clip(0, 1))
+    found = audit(folder, tmp_path / "r.html", **options)
+    assert found["verdict"]["level"] == "partial"
+    assert found["figures"]["XCORR"]["above_chance"]
 
 
 def test_copies_are_no_new_evidence(tiny, tmp_path):
@@ -248,8 +305,8 @@ def test_a_model_that_remembers_the_photos_is_found_out(corpus, tmp_path):
     assert leaks["binarise"]["above_chance"]
     unnamed = np.roll(list(vectors.values()), 17, axis=0)[np.r_[:39, 0]]
     found = audit(corpus, tmp_path / "r.html", features=unnamed, **options | {"defences": False})
-    assert found["verdict"]["level"] == "chance"
-    assert "check the pairing" in found["verdict"]["headline"]
+    assert (found["verdict"]["level"], found["problems"]) == ("unknown", 1)
+    assert "the pairing is wrong" in found["verdict"]["headline"]
 
 
 def test_frames_of_one_scene_prove_nothing_of_a_model_that_learned_it(photos, tmp_path):

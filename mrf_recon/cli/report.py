@@ -37,14 +37,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     check_outputs(options.output, *options.inputs, *shared.inputs(options))
-    errors = report(
+    problems = report(
         options.inputs, options.output, features=options.features, known=options.known,
         defences=options.defences, pictures=not options.no_pictures, searches=options.searches,
         index_base=options.index_base, key=options.key, n_jobs=options.jobs,
         scheduler=options.scheduler, progress=not options.quiet, **shared.reconstruction(options),
     )  # fmt: skip
-    for error in errors:
-        logging.getLogger("mrf_recon").warning("%s", error)
+    for problem in problems:
+        logging.getLogger("mrf_recon").warning("%s", problem)
     if (figures := figures_path(options.output)) is not None:
         print(f"wrote {options.output} and {figures}")
-    return int(bool(errors))
+    return int(bool(problems))

@@ -88,6 +88,8 @@ def _card(entry: Finding, findings: Findings, side: int) -> str:
         notes = f'<p class="doubt">Unreliable: {escape(str(trust))}.</p>'
     elif trust.coloured:
         notes = '<p class="doubt">Colours and fine detail are guesses.</p>'
+    if entry.negative:
+        notes += '<p class="doubt">Scored with light and dark exchanged.</p>'
     if not entry.clear and (alike := findings.alike.get(entry.number)):
         tiny = previews.TINY if folded else previews.SMALL
         row = "".join(

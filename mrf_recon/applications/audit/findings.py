@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -26,7 +26,14 @@ _MOST_KNOWN, _NEAREST = 5000, 3  # the limit is for the entries' own photos
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    """One entry. `number` is its place among the inputs, from 1."""
+    """One entry.
+
+    Attributes
+    ----------
+    number : its place among the inputs, from 1.
+    scores, thumb : of the reconstruction; or of its negative, if `negative` is true.
+    other_scores : the scores with light and dark the other way round.
+    """
 
     number: int
     subject: Subject
@@ -35,23 +42,43 @@ class Finding:
     thumb: np.ndarray
     preview: bytes
     share: np.ndarray | None
+    other_scores: dict[str, float]
+    negative: bool = False
 
     @classmethod
     def of(cls, number: int, subject: Subject, outcome: Outcome, model: Model) -> "Finding":
         """Score a picture against its photo; without one, by its confidence and what it shows."""
         image = outcome.image.astype(np.float64)
         thumb, trust = likeness.thumbnail(image), outcome.trust
+        shared = {"confidence": trust.confidence}
         if subject.photo is None:
-            scores = {"revealed": trust.confidence * likeness.shown(thumb)}
+            scores = other_scores = {"revealed": trust.confidence * likeness.shown(thumb)}
         else:
             grey = original(model, subject.photo.path)
-            both = comparable(image, grey / 255)
-            scores = {"revealed": likeness.revealed(thumb, subject.photo.thumb)}
-            scores |= {"XCORR": xcorr(*both), "SSIM": ssim(*both)}
+            scores = _scores(image, grey, subject.photo)
+            other_scores = _scores(1 - image, grey, subject.photo)
             if not subject.stored and isinstance(model.features, GridFeatures):
-                scores |= grid_scores(np.asarray(outcome.words), model.words(grey))
-        scores["confidence"] = trust.confidence
-        return cls(number, subject, trust, scores, thumb, preview(image), outcome.share)
+                shared = grid_scores(np.asarray(outcome.words), model.words(grey)) | shared
+        return cls(
+            number=number,
+            subject=subject,
+            trust=trust,
+            scores=scores | shared,
+            thumb=thumb,
+            preview=preview(image),
+            share=outcome.share,
+            other_scores=other_scores | shared,
+        )
+
+    def inverted(self) -> "Finding":
+        """This entry, scored with light and dark exchanged."""
+        return replace(
+            self,
+            scores=self.other_scores,
+            other_scores=self.scores,
+            thumb=-self.thumb,
+            negative=not self.negative,
+        )
 
     @property
     def clear(self) -> bool:
@@ -94,24 +121,24 @@ class Findings:
     def of(cls, entries: Sequence[Finding], known: Sequence[Subject]) -> "Findings":
         """The entries' own photos count as `known` too, each to the others."""
         entries = sorted(entries, key=lambda entry: entry.number)
-        # A copy is no new evidence, and would give away the class of its held-out twin.
-        copies: dict[bytes, list[Finding]] = defaultdict(list)
-        for entry in entries:
-            copies[entry.subject.content].append(entry)
-        distinct = [same[0] for same in copies.values()]
+        if _drawn_as_negatives(entries):
+            entries = [entry.inverted() if entry.subject.photo else entry for entry in entries]
+        # The tests against chance come first: turning each entry to suit its photo would bias them.
+        figures = _picture_figures(entries)
+        entries = [_better_way_round(entry) for entry in entries]
+        copies = _copies(entries)
+        distinct = [same[0] for same in copies]
         scored = [entry for entry in distinct if entry.subject.photo]
         subjects = [entry.subject for entry in scored]
-        figures: dict[str, Estimate] = {}
         if scored:
-            figures |= likeness.picture_figures(
-                [entry.thumb for entry in scored],
-                [photo_of(subject).thumb for subject in subjects],
-                [entry.scores["XCORR"] for entry in scored],
+            xcorr = mean_of(np.array([entry.scores["XCORR"] for entry in scored]))
+            figures["XCORR"] = replace(
+                figures["XCORR"], value=xcorr.value, low=xcorr.low, high=xcorr.high
             )
         if unscored := [e.trust.confidence for e in distinct if e.subject.photo is None]:
             figures["confidence"] = mean_of(np.array(unscored), least=0)
         near = _alike(distinct, [*evenly(subjects, _MOST_KNOWN), *known])
-        alike = {e.number: near.get(same[0].number, []) for same in copies.values() for e in same}
+        alike = {e.number: near.get(same[0].number, []) for same in copies for e in same}
         # A figure never mixes the user's vectors with those that the model computed.
         stored = (scored or distinct)[0].subject.stored
         own = [entry.subject for entry in distinct if entry.subject.stored == stored]
@@ -138,6 +165,58 @@ def photo_of(subject: Subject) -> Photo:
 def rows_of(subjects: Sequence[Subject]) -> sparse.csr_array:
     """Their vectors, as `unit_rows`."""
     return sparse.csr_array(sparse.vstack([subject.row for subject in subjects]))
+
+
+def _scores(image: np.ndarray, grey: np.ndarray, photo: Photo) -> dict[str, float]:
+    both = comparable(image, grey / 255)
+    return {
+        "revealed": likeness.revealed(likeness.thumbnail(image), photo.thumb),
+        "XCORR": xcorr(*both),
+        "SSIM": ssim(*both),
+    }
+
+
+def _copies(entries: Sequence[Finding]) -> list[list[Finding]]:
+    """The sets of copies. One is no new evidence, and would give away its held-out twin's class."""
+    copies: dict[bytes, list[Finding]] = defaultdict(list)
+    for entry in entries:
+        copies[entry.subject.content].append(entry)
+    return list(copies.values())
+
+
+def _picture_figures(entries: Sequence[Finding]) -> dict[str, Estimate]:
+    scored = [same[0] for same in _copies(entries) if same[0].subject.photo]
+    if not scored:
+        return {}
+    return likeness.picture_figures(
+        [entry.thumb for entry in scored],
+        [photo_of(entry.subject).thumb for entry in scored],
+        [entry.scores["XCORR"] for entry in scored],
+    )
+
+
+def _drawn_as_negatives(entries: Sequence[Finding]) -> bool:
+    """Whether the model draws negatives as a rule, as with SIFT's bins half a turn out.
+
+    Faint reconstructions show that only together, by an XCORR that is below chance.
+    """
+    scored = [entry for entry in entries if entry.subject.photo]
+    if not scored:
+        return False
+    recovered = [entry for entry in map(_better_way_round, scored) if entry.clear]
+    if 2 * sum(entry.negative for entry in recovered) > len(recovered):
+        return True
+    return _picture_figures([entry.inverted() for entry in scored])["XCORR"].above_chance
+
+
+def _better_way_round(entry: Finding) -> Finding:
+    """The entry; inverted if that is how it shows its photo's outlines."""
+    if entry.subject.photo is None:
+        return entry
+    as_drawn, as_negative = entry.scores["revealed"], entry.other_scores["revealed"]
+    # A plain photo has few outlines, and even a perfect reconstruction reveals only those.
+    enough = likeness.OUTLINES * likeness.shown(entry.subject.photo.thumb)
+    return entry.inverted() if as_negative > as_drawn and as_negative >= enough else entry
 
 
 def _alike(entries: Sequence[Finding], known: list[Subject]) -> dict[int, list[Subject]]:

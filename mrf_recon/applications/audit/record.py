@@ -6,6 +6,7 @@ from importlib.metadata import version
 from statistics import fmean
 from typing import Any
 
+from mrf_recon.applications.audit import pairing
 from mrf_recon.applications.audit.advice import Advice, advice_of
 from mrf_recon.applications.audit.attack import Attack
 from mrf_recon.applications.audit.comparison import Comparison, Trial
@@ -70,6 +71,12 @@ class Audit:
         assumptions = _assumptions(model, defended is not None)
         return cls(findings, verdict, defended, assumptions, _settings(attack), errors, pictures)
 
+    @property
+    def problems(self) -> list[str]:
+        """What the user must put right: the inputs that were left out, and a wrong pairing."""
+        fault = pairing.fault(self.findings)
+        return [*self.errors, fault] if fault else self.errors
+
     def summary(self) -> str:
         """The conclusions, for a terminal."""
         parts: list[Verdict | Advice] = [self.verdict]
@@ -92,8 +99,8 @@ class Audit:
             "assumptions": self.assumptions,
             "settings": self.settings,
             "entries": list(map(self._entry, self.findings.entries)),
-            "problems": len(self.errors),
-        } | ({"errors": self.errors} if self.pictures else {})
+            "problems": len(self.problems),
+        } | ({"errors": self.problems} if self.pictures else {})
 
     def _entry(self, entry: Finding) -> dict[str, Any]:
         alike = [known.name for known in self.findings.alike.get(entry.number, [])]
@@ -103,6 +110,7 @@ class Audit:
             "stored": entry.subject.stored,
             **{name: round(score, 4) for name, score in entry.scores.items()},
             "outlines": entry.clear,
+            "negative": entry.negative,
             "plausible": entry.trust.plausible,
         }
 

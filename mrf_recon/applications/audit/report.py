@@ -45,7 +45,8 @@ def report(
 ) -> list[str]:
     """Write a page with a verdict on what features give away, and its figures as JSON beside it.
 
-    A killed run resumes. Unusable inputs are listed on the page, and their errors returned.
+    A killed run resumes. Returns the problems, which the page lists too: each unusable input, and
+    any sign that vectors are paired with the wrong photos.
 
     Parameters
     ----------
@@ -90,7 +91,7 @@ def report(
     attack.clear()
     if progress and figures is not None:
         print(audit.summary())
-    return reader.errors
+    return audit.problems
 
 
 def figures_path(output: PathLike) -> Path | None:

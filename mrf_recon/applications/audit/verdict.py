@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from mrf_recon.applications.audit import pairing
 from mrf_recon.applications.audit.findings import Finding, Findings
 from mrf_recon.evaluation.estimates import Estimate
 from mrf_recon.models.model import Model
@@ -12,7 +13,6 @@ Level = Literal["recognisable", "partial", "chance", "unknown"]
 Figures = dict[str, Estimate]
 _OF_PICTURES = ("XCORR", "outlines", "singled out")
 FEWEST_TO_TELL = 10  # photos; among fewer, the tests miss even a large leak
-_SURPRISE = 0.05  # XCORR; other photos may be this much easier than those held out
 _MANY = 0.25  # of the entries
 
 
@@ -54,7 +54,9 @@ def verdict_of(findings: Findings, model: Model, strongest: Figures) -> Verdict:
     scored, figures = findings.scored, findings.figures
     rest = [entry for entry in findings.distinct if entry.subject.photo is None]
     level, headline = _measured(findings, model, strongest) if scored else _expected(rest)
-    reasons = [*_pictures(findings), *_pairing(findings)] if scored else []
+    reasons = _pictures(findings) if scored else []
+    if fault := pairing.fault(findings):
+        reasons.append(fault)
     if scored and rest:
         # Only the vectors are the user's own, so the photos' result must not stand for them.
         level, headline = _expected(rest)
@@ -97,8 +99,10 @@ def objection(findings: Findings, model: Model, strongest: Figures) -> str | Non
     """Why this attack can't judge a defence, if it can't."""
     if _measured(findings, model, strongest)[0] not in ("recognisable", "partial"):
         return "The attack shows no leak from the vectors as they are"
-    if _unlinked(findings):
+    if pairing.unlinked(findings):
         return "The model does not compute most of these vectors from their photos"
+    if pairing.fault(findings):
+        return "Some vectors seem to be paired with the wrong photos"
     return "The model seems to know these photos" if _remembered(findings, model) else None
 
 
@@ -106,11 +110,8 @@ def _measured(findings: Findings, model: Model, strongest: Figures) -> tuple[Lev
     scored, figures = findings.scored, findings.figures
     what = "These stored vectors" if scored[0].subject.stored else "The model's own features"
     above = any(figures[name].above_chance for name in _OF_PICTURES if name in figures)
-    if 2 * findings.swapped > len(scored):
-        why = "the vectors are paired with the wrong photos."
-        if above:
-            return "unknown", f"No conclusion: {why}"
-        return "chance", f"No better than chance: {why}"
+    if pairing.mostly_swapped(findings):
+        return "unknown", "No conclusion: the vectors are paired with the wrong photos."
     telling = sum(not entry.plain for entry in scored)
     if telling and sum(entry.clear for entry in scored) >= _MANY * telling:
         # A model that learned from one scene draws it for any vector.
@@ -123,15 +124,14 @@ def _measured(findings: Findings, model: Model, strongest: Figures) -> tuple[Lev
         return "unknown", "No conclusion can be drawn from one poor picture."
     if _unfit(scored):
         return "unknown", "No better than chance, but the model does not fit these vectors."
-    if _unlinked(findings):
-        return "unknown", "No better than chance, but the model or the pairing is wrong."
+    if pairing.fault(findings):
+        return "unknown", "No conclusion: the model or the pairing is wrong."
     if len(scored) < FEWEST_TO_TELL:
         return "unknown", "No better than chance, but the photos are too few to tell."
     if telling < FEWEST_TO_TELL / 2:
         return "unknown", "No better than chance, but the photos are too plain to tell."
-    unchecked = scored[0].subject.stored and "linked" not in figures
-    if unchecked and _confidence(scored) > figures["XCORR"].high + _SURPRISE:
-        return "chance", "No better than chance, and worse than expected: check the pairing."
+    if pairing.unchecked(findings):
+        return "unknown", "No better than chance, but this model can't check the pairing."
     if "class" in figures and figures["class"].above_chance:
         return "chance", "The pictures are no better than chance, but the class still leaks."
     return "chance", "The pictures match their photos no better than chance."
@@ -151,7 +151,7 @@ def _remembered(findings: Findings, model: Model) -> bool:
         return False
     scored, figure = findings.scored, findings.figures["XCORR"]
     expected = max(held, _confidence(scored))
-    return figure.low > expected + _SURPRISE * (len(scored) != model.info["images"])
+    return figure.low > expected + pairing.SURPRISE * (len(scored) != model.info["images"])
 
 
 def _confidence(entries: Sequence[Finding]) -> float:
@@ -163,11 +163,6 @@ def _interchangeable(figures: Figures) -> bool:
     if "outlines" not in figures or figures["outlines"].excess >= _MANY:
         return False
     return not (figures["outlines"].above_chance or figures["singled out"].above_chance)
-
-
-def _unlinked(findings: Findings) -> bool:
-    linked = findings.figures.get("linked")
-    return linked is not None and linked.n > 2 and linked.value < 0.5
 
 
 def _unfit(entries: Sequence[Finding]) -> bool:
@@ -185,6 +180,11 @@ def _pictures(findings: Findings) -> list[str]:
         * bool(plain),
         f"A picture's correlation with its photo (XCORR) is {decimal(xcorr.value)}{against}.",
     ]
+    if negatives := sum(entry.negative for entry in scored):
+        reasons.append(
+            f"Of the reconstructions, {negatives:,} are scored with light and dark exchanged, "
+            "since a negative gives as much away."
+        )
     if singled:
         reasons.append(f"A picture singles out its own photo {_rate(singled)}.")
     if not scored[0].subject.stored:
@@ -193,20 +193,6 @@ def _pictures(findings: Findings) -> list[str]:
             "pipeline. To audit the vectors that you store, give them with --features."
         )
     return reasons
-
-
-def _pairing(findings: Findings) -> list[str]:
-    if findings.swapped:
-        return [
-            f"Of the vectors, {findings.swapped:,} clearly belong to another of these photos, so "
-            "the scores understate the leak. Check their names or their order, and run again."
-        ]
-    if _unlinked(findings):
-        return [
-            "The model does not compute these vectors from these photos. Either they are other "
-            "photos' vectors, or the model is for another pipeline."
-        ]
-    return []
 
 
 def _rate(figure: Estimate) -> str:
