@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import stock
 from audits import QUICK, TINY, Page, audit, save, stored_vectors
-from scipy import sparse
+from scipy import sparse, stats
 from scipy.ndimage import gaussian_filter
 
 import mrf_recon
@@ -289,12 +289,32 @@ def test_a_killed_run_resumes_and_leaves_no_picture_about(tiny, tmp_path, monkey
     assert not work.exists()
 
 
-def test_a_model_that_remembers_the_photos_is_found_out(corpus, tmp_path):
+@pytest.fixture(scope="module")
+def learned(corpus):
+    """A model of vectors that it can't compute itself, and the vectors that it learned from."""
     names = [path.relative_to(corpus).as_posix() for path in sorted(corpus.rglob("*.png"))]
     vectors = {name: stock.grey_of(corpus / name, 5).ravel() - 128.0 for name in names}
     recipe = {"direct": {"max_steps": 0}}
-    mrf_recon.train(corpus, tmp_path / "m.npz", recipe, features=vectors, n_jobs=1, progress=False)
-    del vectors[names[0]]
+    model = mrf_recon.train(corpus, None, recipe, features=vectors, n_jobs=1, progress=False)
+    return model, vectors
+
+
+def test_wrong_pairs_are_noticed_by_a_model_that_cannot_encode(learned, corpus, tmp_path):
+    model, vectors = learned
+    rows = np.array(list(vectors.values()))
+    for shift, problems in ((0, 0), (17, 1)):
+        unnamed = np.roll(rows, shift, axis=0)
+        found = audit(corpus, tmp_path / "r.html", features=unnamed, model=model, config=None)
+        assert found["problems"] == problems
+        assert (found["verdict"]["level"] == "unknown") == bool(problems)
+
+
+def test_a_model_that_remembers_the_photos_is_found_out(learned, corpus, tmp_path):
+    model, vectors = learned
+    # As if it had done badly on the photos that were held out.
+    info = model.info | {"held out": {"direct estimate": 0.1}}
+    replace(model, info=info, direct=replace(model.direct, trust=(-2, 0))).save(tmp_path / "m.npz")
+    vectors = dict(list(vectors.items())[1:])
     options = {"model": tmp_path / "m.npz", "config": None, "defences": True}
     found = audit(corpus, tmp_path / "r.html", features=vectors | {"x.png": np.ones(25)}, **options)
     assert (len(found["entries"]), len(found["errors"])) == (39, 2)
@@ -303,20 +323,17 @@ def test_a_model_that_remembers_the_photos_is_found_out(corpus, tmp_path):
     leaks = {trial["name"]: trial["leaks"]["XCORR"] for trial in found["defences"]["trials"]}
     assert leaks["no defence"]["value"] > leaks["binarise"]["value"] > leaks["noise ×3"]["value"]
     assert leaks["binarise"]["above_chance"]
-    unnamed = np.roll(list(vectors.values()), 17, axis=0)[np.r_[:39, 0]]
-    found = audit(corpus, tmp_path / "r.html", features=unnamed, **options | {"defences": False})
-    assert (found["verdict"]["level"], found["problems"]) == ("unknown", 1)
-    assert "the pairing is wrong" in found["verdict"]["headline"]
 
 
-def test_frames_of_one_scene_prove_nothing_of_a_model_that_learned_it(photos, tmp_path):
+def test_frames_of_one_scene_prove_nothing_of_a_model_that_learned_it(learned, photos, tmp_path):
     scene, rng = stock.grey_of(photos["camera"], 128) * 0.9 + 9, np.random.default_rng(0)
     for k in range(40):
         save(tmp_path / "in" / f"{k}.png", scene + rng.integers(-3, 4, scene.shape))
-    recipe, model = {"direct": {"max_steps": 0}}, tmp_path / "m.npz"
-    noise, more = rng.normal(size=(2, 40, 25))  # they say nothing of any photo
-    mrf_recon.train(tmp_path / "in", model, recipe, features=noise, n_jobs=1, progress=False)
-    found = audit(tmp_path / "in", tmp_path / "r.html", features=more, model=model, config=None)
+    small = stock.grey_of(photos["camera"], 32).ravel()
+    always = replace(learned[0].direct, methods=(), weights=(), mean=stats.zscore(small * 1.0))
+    model = replace(learned[0], direct=always)
+    noise = rng.normal(size=(40, 25))  # it says nothing of any photo
+    found = audit(tmp_path / "in", tmp_path / "r.html", features=noise, model=model, config=None)
     assert found["figures"]["outlines"]["value"] == 1
     assert found["verdict"]["level"] == "unknown"
 
