@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 import stock
 from audits import QUICK, TINY, Page, audit, save, stored_vectors
+from scipy import sparse, stats
+from scipy.ndimage import gaussian_filter
 
 import mrf_recon
 from mrf_recon import InputError
@@ -56,13 +58,12 @@ def test_stored_vectors_are_scored_against_their_photos(album, tmp_path):
     assert entry["XCORR"] == pytest.approx(np.corrcoef(image.flat, photo.flat)[0, 1], abs=1e-3)
 
 
-def test_another_photos_vector_scores_at_chance(album, tmp_path):
+def test_another_photos_vector_gives_no_conclusion(album, tmp_path):
     folder, vectors = album
     names = list(vectors)
     swapped = dict(zip(names[3:] + names[:3], vectors.values(), strict=True))
     found = audit(folder, tmp_path / "r.html", features=swapped, **PYRAMID)
-    assert found["verdict"]["level"] == "chance"
-    assert "No better than chance" in found["verdict"]["headline"]
+    assert (found["verdict"]["level"], found["problems"]) == ("unknown", 1)
     assert "wrong photos" in found["verdict"]["headline"]
     for name in ("XCORR", "singled out"):
         figure = found["figures"][name]
@@ -76,6 +77,62 @@ def test_vectors_of_photos_that_are_not_there_get_no_clean_bill(tiny, corpus, tm
     verdict = audit(folder, tmp_path / "r.html", features=vectors, **options)["verdict"]
     assert verdict["level"] == "unknown"
     assert "the model or the pairing is wrong" in verdict["headline"]
+
+
+@pytest.mark.parametrize("moved", [0, 2, 10])
+def test_any_wrong_pair_fails_the_command(moved, tiny, command, tmp_path, monkeypatch):
+    folder, _ = tiny
+    rows = np.array([mrf_recon.encode(path, TINY) for path in sorted(folder.rglob("*.png"))])
+    rows[:moved] = np.roll(rows[:moved], 1, axis=0)
+    np.save(tmp_path / "rows.npy", rows)
+    run = Job.run
+    monkeypatch.setattr(Job, "run", lambda *a: replace(run(*a), image=np.full((40, 40), 0.5)))
+    quick = "--model", TINY, "--config", "hill_climb", "--jobs", 1, "-o", tmp_path / "r.html"
+    code, _, notes = command("report", folder, "--features", tmp_path / "rows.npy", *quick)
+    level = json.loads((tmp_path / "r.json").read_bytes())["verdict"]["level"]
+    assert (code, level) == ((1, "unknown") if moved else (0, "chance"))
+    assert ("belong to another" in notes) == bool(moved)
+
+
+def drawing(monkeypatch, folder, change):
+    """Make each reconstruction `change(its number, its own original)`."""
+    paths, run = sorted(folder.rglob("*.png")), Job.run
+    numbers = {mrf_recon.encode(path, TINY).tobytes(): k for k, path in enumerate(paths)}
+    prepare = mrf_recon.load_model(TINY).prepare
+
+    def changed(job, values):
+        row = values.toarray() if sparse.issparse(values) else values
+        k = numbers[np.ravel(row).astype(np.int64).tobytes()]
+        return replace(run(job, values), image=change(k, prepare(paths[k]) / 255))
+
+    monkeypatch.setattr(Job, "run", changed)
+
+
+@pytest.mark.parametrize("negatives", [10, 5, 1])
+def test_a_negative_counts_as_recovered(negatives, tiny, tmp_path, monkeypatch):
+    folder, options = tiny
+    drawing(monkeypatch, folder, lambda k, grey: 1 - grey if k < negatives else grey)
+    found = audit(folder, tmp_path / "r.html", **options)
+    assert found["verdict"]["level"] == "recognisable"
+    assert found["XCORR"] == pytest.approx(1, abs=0.01)
+    assert found["figures"]["XCORR"]["value"] == pytest.approx(1, abs=0.01)
+    assert sum(entry["outlines"] for entry in found["entries"]) >= 8
+    inverted = sorted(entry["number"] for entry in found["entries"] if entry["negative"])
+    assert inverted == list(range(1, negatives + 1))
+
+
+def test_negatives_too_faint_for_outlines_still_beat_chance(tiny, tmp_path, monkeypatch):
+    folder, options = tiny
+    noise = np.random.default_rng(0).normal(size=(10, 200, 200))
+
+    def faint(k, grey):
+        blotches = gaussian_filter(noise[k, : grey.shape[0], : grey.shape[1]], 1.5)
+        return 0.5 - 0.1 * (grey - grey.mean()) / grey.std() + 0.2 * blotches / blotches.std()
+
+    drawing(monkeypatch, folder, lambda k, grey: faint(k, grey).clip(0, 1))
+    found = audit(folder, tmp_path / "r.html", **options)
+    assert found["verdict"]["level"] == "partial"
+    assert found["figures"]["XCORR"]["above_chance"]
 
 
 def test_copies_are_no_new_evidence(tiny, tmp_path):
@@ -232,12 +289,32 @@ def test_a_killed_run_resumes_and_leaves_no_picture_about(tiny, tmp_path, monkey
     assert not work.exists()
 
 
-def test_a_model_that_remembers_the_photos_is_found_out(corpus, tmp_path):
+@pytest.fixture(scope="module")
+def learned(corpus):
+    """A model of vectors that it can't compute itself, and the vectors that it learned from."""
     names = [path.relative_to(corpus).as_posix() for path in sorted(corpus.rglob("*.png"))]
     vectors = {name: stock.grey_of(corpus / name, 5).ravel() - 128.0 for name in names}
     recipe = {"direct": {"max_steps": 0}}
-    mrf_recon.train(corpus, tmp_path / "m.npz", recipe, features=vectors, n_jobs=1, progress=False)
-    del vectors[names[0]]
+    model = mrf_recon.train(corpus, None, recipe, features=vectors, n_jobs=1, progress=False)
+    return model, vectors
+
+
+def test_wrong_pairs_are_noticed_by_a_model_that_cannot_encode(learned, corpus, tmp_path):
+    model, vectors = learned
+    rows = np.array(list(vectors.values()))
+    for shift, problems in ((0, 0), (17, 1)):
+        unnamed = np.roll(rows, shift, axis=0)
+        found = audit(corpus, tmp_path / "r.html", features=unnamed, model=model, config=None)
+        assert found["problems"] == problems
+        assert (found["verdict"]["level"] == "unknown") == bool(problems)
+
+
+def test_a_model_that_remembers_the_photos_is_found_out(learned, corpus, tmp_path):
+    model, vectors = learned
+    # As if it had done badly on the photos that were held out.
+    info = model.info | {"held out": {"direct estimate": 0.1}}
+    replace(model, info=info, direct=replace(model.direct, trust=(-2, 0))).save(tmp_path / "m.npz")
+    vectors = dict(list(vectors.items())[1:])
     options = {"model": tmp_path / "m.npz", "config": None, "defences": True}
     found = audit(corpus, tmp_path / "r.html", features=vectors | {"x.png": np.ones(25)}, **options)
     assert (len(found["entries"]), len(found["errors"])) == (39, 2)
@@ -246,20 +323,17 @@ def test_a_model_that_remembers_the_photos_is_found_out(corpus, tmp_path):
     leaks = {trial["name"]: trial["leaks"]["XCORR"] for trial in found["defences"]["trials"]}
     assert leaks["no defence"]["value"] > leaks["binarise"]["value"] > leaks["noise ×3"]["value"]
     assert leaks["binarise"]["above_chance"]
-    unnamed = np.roll(list(vectors.values()), 17, axis=0)[np.r_[:39, 0]]
-    found = audit(corpus, tmp_path / "r.html", features=unnamed, **options | {"defences": False})
-    assert found["verdict"]["level"] == "chance"
-    assert "check the pairing" in found["verdict"]["headline"]
 
 
-def test_frames_of_one_scene_prove_nothing_of_a_model_that_learned_it(photos, tmp_path):
+def test_frames_of_one_scene_prove_nothing_of_a_model_that_learned_it(learned, photos, tmp_path):
     scene, rng = stock.grey_of(photos["camera"], 128) * 0.9 + 9, np.random.default_rng(0)
     for k in range(40):
         save(tmp_path / "in" / f"{k}.png", scene + rng.integers(-3, 4, scene.shape))
-    recipe, model = {"direct": {"max_steps": 0}}, tmp_path / "m.npz"
-    noise, more = rng.normal(size=(2, 40, 25))  # they say nothing of any photo
-    mrf_recon.train(tmp_path / "in", model, recipe, features=noise, n_jobs=1, progress=False)
-    found = audit(tmp_path / "in", tmp_path / "r.html", features=more, model=model, config=None)
+    small = stock.grey_of(photos["camera"], 32).ravel()
+    always = replace(learned[0].direct, methods=(), weights=(), mean=stats.zscore(small * 1.0))
+    model = replace(learned[0], direct=always)
+    noise = rng.normal(size=(40, 25))  # it says nothing of any photo
+    found = audit(tmp_path / "in", tmp_path / "r.html", features=noise, model=model, config=None)
     assert found["figures"]["outlines"]["value"] == 1
     assert found["verdict"]["level"] == "unknown"
 
