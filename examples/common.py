@@ -78,7 +78,8 @@ def paper_model(options, model):
         **count_pairs(grids, model.n_words, model.terms["adjacency"].radius, False)
     )
     terms = {"adjacency": counts, "retrieved_location": model.terms["retrieved_location"]}
-    weights = {name: getattr(read_recipe("paper").weights, name) for name in terms}
+    share = read_recipe("paper").weights.adjacency
+    weights = {"adjacency": share, "retrieved_location": 1 - share}
     return mrf_recon.Model(model.features, terms, weights, {"hoggles": model.renderers["hoggles"]})
 
 

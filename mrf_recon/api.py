@@ -1,6 +1,5 @@
 """The straight line: image → histogram → MRF → solution → word grid → image."""
 
-import dataclasses
 import warnings
 from typing import Unpack
 
@@ -9,23 +8,24 @@ from numpy.typing import ArrayLike
 
 from mrf_recon._utils.validation import check_seed
 from mrf_recon.errors import InputError
-from mrf_recon.evaluation.metrics import xcorr
 from mrf_recon.features.bag import Bag
 from mrf_recon.features.coding import Form
-from mrf_recon.features.images import ImageLike, luma
+from mrf_recon.features.images import ImageLike
 from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.inference.registry import ConfigLike, read_config
 from mrf_recon.inference.solution import Interrupted
-from mrf_recon.models.ceiling import relative_ceiling
-from mrf_recon.models.cohesion import MISMATCH, plausibility
-from mrf_recon.models.loading import ModelLike, as_model, bundled_finish
+from mrf_recon.models.drawing import Drawing, draw, observe
+from mrf_recon.models.estimators.estimate import Observation
+from mrf_recon.models.loading import ModelLike, as_model
 from mrf_recon.models.model import Model
-from mrf_recon.models.sketch import Callback, Search, drawn, framed, search, sketch
-from mrf_recon.rendering.blend import resized
-from mrf_recon.result import Reconstruction, Trust
+from mrf_recon.models.search import Callback, Search, Solving
+from mrf_recon.models.trust import trust_of
+from mrf_recon.result import Arranged, Reconstruction
 
-_GUESS = 0.5  # a lattice whose own picture is expected to correlate less is called a guess
-_DIRECT_GUESS = 0.6  # the same for a direct estimate, which has no lattice
+MISMATCH = (
+    "these words fit together no better than random ones, so the picture means nothing; "
+    "a histogram from another vocabulary needs a model made for that vocabulary, with 'adapt'"
+)
 
 
 class VocabularyWarning(UserWarning):
@@ -62,9 +62,12 @@ def reconstruct(
     ----------
     hist : counts, or L1- or L2-normalised counts, as an array, list or sparse row.
     model : a `Model` or its file; by default the bundled one.
-    config : a solver or preset name, a TOML file or a mapping; by default "hybrid".
-    renderer : "decoder" (the default) is faithful and grey, and blurred where searches disagree.
-        "photo" is sharp and in colour, by guessing. "hoggles" is the paper's.
+    config : a solver or preset name, a TOML file or a mapping. The picture then shows that
+        solver's labelling. By default the network infers an adapted model's, and "hybrid" those on
+        a model's own grid.
+    renderer : draws the labelling. "decoder" is faithful and grey, and blurred where searches
+        disagree. "photo" is sharp and in colour, by guessing. "hoggles" is the paper's. By default
+        the network draws what it infers, and "decoder" what a solver finds.
     seed, threads, progress : as in `solve`.
     callback : called as `callback(words, energy)` with each better (rows, cols) grid of word ids.
         The last is the result's.
@@ -85,8 +88,7 @@ def reconstruct(
     >>> print(result.trust)
     """
     model = as_model(model).with_form(**form)
-    evidence = model.evidence(hist)
-    result = rebuild(model, evidence, config, renderer, seed, threads, progress, callback)
+    result = rebuild(model, hist, Solving(config, seed, threads, progress, callback), renderer)
     warn_if_implausible(model, result)
     return result
 
@@ -111,55 +113,32 @@ def check_settings(model: Model, config: ConfigLike, renderer: str | None, seed:
 
 
 def rebuild(
-    model: Model,
-    evidence: Bag | np.ndarray,
-    config: ConfigLike = None,
-    renderer: str | None = None,
-    seed: int = 0,
-    threads: int | None = None,
-    progress: bool = False,
-    callback: Callback | None = None,
+    model: Model, evidence: ArrayLike | Bag, solving: Solving, renderer: str | None = None
 ) -> Reconstruction:
-    """`reconstruct` for the result of `Model.evidence`."""
-    check_settings(model, config, renderer, seed)
-    if callback is not None and not callable(callback):
-        raise InputError(f"callback must be a function of words and energy, not {callback!r}")
-    if not isinstance(evidence, Bag):
-        if callback is not None:
-            raise InputError("this model draws straight from the vector, with no search to follow")
-        assert model.direct is not None
-        plausible = model.direct.plausibility(evidence)
-        confidence = model.direct.confidence(evidence) * (plausible is not False)
-        trust = Trust(confidence, confidence < _DIRECT_GUESS, plausible)
-        return Reconstruction(model.direct.picture(evidence).clip(0, 1), None, None, trust)
-    try:
-        searches = search(model, evidence, config, seed, threads, progress, callback)
-    except Interrupted as stop:
-        result = finish(model, evidence, stop.result, renderer)
-        solution = dataclasses.replace(stop.result[0].solution, status="interrupted")
-        raise Interrupted(dataclasses.replace(result, solution=solution)) from None
-    return finish(model, evidence, searches, renderer)
+    """`reconstruct` for a stored vector or a bag, without its warning."""
+    check_settings(model, solving.config, renderer, solving.seed)
+    if solving.threads is not None and solving.threads < 1:
+        raise InputError(f"threads must be at least 1, not {solving.threads}")
+    if solving.callback is not None and not callable(solving.callback):
+        raise InputError(
+            f"callback must be a function of words and energy, not {solving.callback!r}"
+        )
+    if solving.callback is not None and isinstance(model.features, OpaqueFeatures):
+        raise InputError("this model draws straight from the vector, with no search to follow")
+    observation = observe(model, evidence)
+    return result_of(model, observation, draw(model, observation, solving, renderer))
 
 
-def finish(model: Model, bag: Bag, searches: list[Search], renderer: str | None) -> Reconstruction:
-    """The reconstruction that a bag's searches stand for."""
-    parts, name = model.finish or bundled_finish(), model.renderer_name(renderer)
-    found = sketch(model, bag, searches, parts.shader)
-    blend = getattr(parts, found.kind)
-    image, (confidence, layout) = (
-        blend.picture(found.pictures, found.signs),
-        blend.expected(found.signs),
-    )
-    if found.kind == "foreign":
-        confidence *= relative_ceiling(model)
-    if name != model.renderer_name():
-        # Another picture is right only so far as it agrees with the best estimate.
-        best, image = image, framed(bag, searches[:1], drawn(model, bag, searches[:1], name))
-        confidence *= max(xcorr(resized(luma(image), best.shape), best), 0)
-    plausible, share = plausibility(model, bag, found.cohesion)
-    # Estimated counts fit together as well as real ones, so no sign shows them up.
-    share *= found.anchoring * (1 - bag.estimated**3 / 2)
-    trust = Trust(confidence * share, layout * share < _GUESS, plausible, image.ndim == 3)
-    palette, solution, _ = searches[0]
-    words = palette.words[solution.labels].reshape(bag.geometry.shape)
-    return Reconstruction(image.astype(np.float64), words, solution, trust)
+def result_of(model: Model, observation: Observation, drawing: Drawing) -> Reconstruction:
+    """A drawing with its confidence. If Ctrl-C cut its search short, it is raised as `Interrupted`."""
+    labelling, image = drawing.labelling, drawing.picture.astype(np.float64)
+    trust = trust_of(model, observation, drawing)
+    if labelling is None:
+        return Reconstruction(image, trust)
+    if isinstance(labelling, Search):  # its problem is too large to keep
+        result = Reconstruction(image, trust, Arranged(labelling.words, labelling.solution))
+    else:
+        result = Reconstruction(image, trust, labelling)
+    if labelling.status == "interrupted":
+        raise Interrupted(result)
+    return result

@@ -15,21 +15,26 @@ from tqdm import tqdm
 
 from mrf_recon._utils.files import PathLike
 from mrf_recon._utils.parallel import Workers
-from mrf_recon.api import check_settings, finish, rebuild
+from mrf_recon.api import check_settings, rebuild
 from mrf_recon.errors import InputError
-from mrf_recon.features.bag import Bag
+from mrf_recon.features.bag import Bag, is_fine
 from mrf_recon.features.coding import Form
 from mrf_recon.features.counts import apportion
 from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.formats import batch_folder
-from mrf_recon.formats.batch_folder import Key, Record
+from mrf_recon.formats.batch_folder import UNCHECKED, Key, Record
 from mrf_recon.formats.histograms.entries import Entry, compact_row, entries_of
 from mrf_recon.inference.registry import SOLVERS, ConfigLike, Solver, read_config
-from mrf_recon.models import version1
-from mrf_recon.models.loading import ModelLike, as_model
+from mrf_recon.inference.solution import Solution
+from mrf_recon.models import version1, version2
+from mrf_recon.models.drawing import draw_labellings, network_draws, observe
+from mrf_recon.models.loading import ModelLike, as_model, is_bundled, load_model
 from mrf_recon.models.model import Model
-from mrf_recon.models.sketch import search_of
-from mrf_recon.result import Reconstruction, Trust
+from mrf_recon.models.search import Search, Solving
+from mrf_recon.models.trust import trust_of
+from mrf_recon.result import Arranged, Reconstruction, Trust
+
+log = logging.getLogger("mrf_recon")
 
 
 @dataclass(frozen=True)
@@ -57,10 +62,10 @@ class BatchItem:
 
 @dataclass(frozen=True)
 class Job:
-    """What every row shares, and each worker is sent once."""
+    """What every row shares, and each worker is sent once. None leaves a choice to the model."""
 
     model: Model
-    config: dict[str, Any]
+    config: dict[str, Any] | None
     solver: Solver
     renderer: str | None
     seed: int
@@ -70,39 +75,60 @@ class Job:
         """The checked settings."""
         settings = read_config(config)
         check_settings(model, settings, renderer, seed)
-        renderer = model.renderer_name(renderer) if model.renderers else None
-        return cls(model, settings, SOLVERS[settings["solver"]], renderer, seed)
+        renderer = renderer and model.renderer_name(renderer)
+        solver = SOLVERS[settings["solver"]]
+        return cls(model, None if config is None else settings, solver, renderer, seed)
+
+    def register_solver(self) -> None:
+        """Make the solver known in a worker, which has not seen the caller's registrations."""
+        if self.config is not None:
+            SOLVERS[self.config["solver"]] = self.solver
 
     def run(self, values: ArrayLike | Bag) -> Reconstruction:
         """The reconstruction of one vector or bag."""
-        SOLVERS[self.config["solver"]] = self.solver  # a worker has not seen the registrations
-        evidence = values if isinstance(values, Bag) else self.model.evidence(values)
-        return rebuild(self.model, evidence, self.config, self.renderer, self.seed)
+        self.register_solver()
+        return rebuild(self.model, values, Solving(self.config, self.seed), self.renderer)
 
-    def checked(self, values: ArrayLike) -> np.ndarray:
-        """What the result depends on: the counts, in whatever form they were stored."""
+    def checked(self, values: ArrayLike) -> tuple[np.ndarray, bool]:
+        """What the result depends on, however it was stored; and whether it takes a search."""
         features = self.model.features
         if isinstance(features, OpaqueFeatures):
-            return features.vector(values)
-        return features.bags(values)[0].counts
+            return features.vector(values), False
+        bag = features.bags(values)[0]
+        at_once = network_draws(self.model, bag) and is_fine(bag.layout.level)
+        return bag.counts, not (at_once and self.config is None and self.renderer is None)
 
     @cached_property
     def identity(self) -> str:
+        """A hash of the model and the settings."""
         return _digest((self.model.digest(), self.config, self.renderer, int(self.seed)))
 
-    def old_keys(self, counts: np.ndarray) -> list[str]:
-        """The keys that format version 1 gave a row. It rounded soft assignments."""
-        if counts.dtype.kind == "f" and counts.ndim == 2:
-            counts = np.stack([apportion(row, round(row.sum())) for row in counts])
-        start = hashlib.sha256(counts.tobytes()).hexdigest()
-        return [f"{start} {identity}" for identity in self._old_identities or [""]]
+    def earlier_keys(self, version: int, counts: np.ndarray, key: Key) -> list[str]:
+        """The keys that a folder of an earlier format version may have given a row."""
+        if version == 2:
+            start = str(key).split()[0]
+        else:
+            if counts.dtype.kind == "f" and counts.ndim == 2:  # version 1 rounded soft assignments
+                counts = np.stack([apportion(row, round(row.sum())) for row in counts])
+            start = hashlib.sha256(counts.tobytes()).hexdigest()
+        return [f"{start} {identity}" for identity in self._earlier_identities[version]]
 
     @cached_property
-    def _old_identities(self) -> list[str]:
-        if not (digests := version1.digests(vars(self.model))):
-            return []
-        levels = tuple(rows for rows, _ in self.model.word_features.coding.pyramid.levels)
-        return [_digest((d, self.config, self.renderer, int(self.seed), levels)) for d in digests]
+    def _earlier_identities(self) -> dict[int, list[str]]:
+        model = self.model
+        renderer = model.renderer_name(self.renderer) if model.renderers else None
+        settings = read_config(self.config), renderer, int(self.seed)
+        digests = {1: version1.digests(vars(model)), 2: [model.former_digest]}
+        # The bundled model stands in for those that were bundled before it.
+        if is_bundled(model):
+            digests[1] = [version2.BUNDLED_DIGESTS[1]]
+            digests[2] = [version2.BUNDLED_DIGESTS[2] if model is load_model() else None]
+        levels = () if not digests[1] else model.word_features.coding.pyramid.levels
+        sides = tuple(rows for rows, _ in levels)
+        return {
+            1: [_digest((digest, *settings, sides)) for digest in digests[1]] or [""],
+            2: [_digest((digest, *settings)) if digest else UNCHECKED for digest in digests[2]],
+        }
 
     def saved(self, item: BatchItem, values: ArrayLike, key: Key, record: Record) -> BatchItem:
         """The item of a picture on disk."""
@@ -116,15 +142,35 @@ class Job:
     ) -> Reconstruction:
         if not record:
             return self.run(values)
+        image, arranged = batch_folder.read(path, key, record)
         if trust is None:  # format version 1 kept the words, from which it follows
-            bag = Bag.of_grid(
-                np.array(record["words"]), self.model.n_words, self.model.word_features.layout()
-            )
-            found = search_of(
-                self.model.problem(bag), batch_folder.solution_of(record, record["labels"])
-            )
-            trust = finish(self.model, bag, [found], self.renderer).trust
-        return batch_folder.read(path, key, record, trust)
+            assert arranged is not None and arranged.words is not None and arranged.solution
+            model = self.model
+            bag = Bag.of_grid(arranged.words, model.n_words, model.word_features.layout())
+            observation, found = observe(model, bag), Search(model.problem(bag), arranged.solution)
+            drawing = draw_labellings(model, observation, [found], self.renderer)
+            trust = trust_of(model, observation, drawing)
+        return Reconstruction(image, trust, arranged or _Redrawn(self, values))
+
+
+@dataclass(frozen=True, eq=False)
+class _Redrawn:
+    """The words of a picture that took no search. Drawing it again is quicker than keeping them."""
+
+    job: Job
+    values: ArrayLike
+
+    @cached_property
+    def _result(self) -> Reconstruction:
+        return self.job.run(self.values)
+
+    @property
+    def words(self) -> np.ndarray | None:
+        return self._result.words
+
+    @property
+    def solution(self) -> Solution | None:
+        return self._result.solution
 
 
 def reconstruct_many(
@@ -169,62 +215,75 @@ def reconstruct_many(
     items: list[BatchItem] = []
     pending: dict[int, tuple[ArrayLike, Key]] = {}
     taken: set[str] = set()
-    old, earlier = 0, batch_folder.old_pictures(folder) if folder else {}
+    searching = False
+    earlier = batch_folder.old_pictures(folder) if folder else {}
+    unmasked = unchecked = 0
     for row, (wanted, given) in enumerate(entries):
         name = batch_folder.file_name(wanted or f"{row:04d}", row, taken)
         item = BatchItem(name, path=folder and folder / f"{name}.png")
         try:
-            counts, values = job.checked(given), compact_row(given)
+            (counts, takes_search), values = job.checked(given), compact_row(given)
             key = Key(hashlib.sha512(counts.tobytes()).digest(), job.identity if folder else "")
-            if earlier and (same := earlier.get(job.old_keys(counts)[0].split()[0])):
+            earlier_keys = partial(job.earlier_keys, counts=counts, key=key)
+            if earlier and (same := earlier.get(earlier_keys(1)[0].split()[0])):
                 own = next((path for path in same if path == item.path), same[0])
                 same.remove(own)
                 item = BatchItem(own.stem, path=own)
-            record = (
-                None
-                if item.path is None
-                else batch_folder.find(item.path, key, partial(job.old_keys, counts), overwrite)
-            )
+            record = item.path and batch_folder.find(item.path, key, earlier_keys, overwrite)
             if record is None:
-                pending[row] = values, key
+                pending[row], searching = (values, key), searching or takes_search
             else:
                 item = job.saved(dataclasses.replace(item, resumed=True), values, key, record)
-                old += "words" in record
+                unmasked += "words" in record
+                unchecked += record.get("unchecked", False)
         except InputError as error:
             item = BatchItem(name, str(error))
         items.append(item)
-    if old:
-        logging.getLogger("mrf_recon").warning(
-            "%d pictures from release 0.1 hold their exact words; --overwrite redraws them without",
-            old,
+    if unmasked:
+        message = (
+            "%d pictures from release 0.1 hold their exact words; --overwrite redraws them without"
         )
+        log.warning(message, unmasked)
+    if unchecked:
+        message = (
+            "%d pictures from release 0.2 are kept as they were drawn; --overwrite redraws them"
+        )
+        log.warning(message, unchecked)
 
     tasks = ((row, values) for row, (values, _) in pending.items())
+    # The network spends its time in NumPy, where threads run side by side and share one model.
+    results = workers.map(_work, (job, searching), tasks, ordered=False, threads=not searching)
     done = len(items) - len(pending)
     with tqdm(
         desc="reconstructing", total=len(items), initial=done, unit="image", disable=not progress
     ) as bar:
-        for row, result in workers.map(_work, job, tasks, ordered=False):
+        for row, drawn in results:
             item, (values, key) = items[row], pending[row]
-            if isinstance(result, InputError):
-                items[row] = BatchItem(item.name, str(result))
+            if isinstance(drawn, InputError):
+                items[row] = BatchItem(item.name, str(drawn))
             elif item.path is None:
-                items[row] = dataclasses.replace(
-                    item, plausible=result.plausible, trust=result.trust, _result=result
-                )
+                image, trust, arranged = drawn
+                result = Reconstruction(image, trust, arranged or _Redrawn(job, values))
+                items[row] = BatchItem(item.name, None, None, False, trust.plausible, trust, result)
             else:
                 items[row] = job.saved(
-                    item, values, key, batch_folder.write(item.path, key, result)
+                    item, values, key, batch_folder.write(item.path, key, *drawn)
                 )
             bar.update()
     return items
 
 
-def _work(job: Job, task: tuple[int, ArrayLike]) -> tuple[int, Reconstruction | InputError]:
+def _work(
+    shared: tuple[Job, bool], task: tuple[int, ArrayLike]
+) -> tuple[int, tuple[np.ndarray, Trust, Arranged | None] | InputError]:
+    """A row's picture and trust, and its words too if finding them again would take a search."""
+    (job, searching), (row, values) = shared, task
     try:
-        return task[0], job.run(task[1])
+        result = job.run(values)
     except InputError as error:
-        return task[0], error
+        return row, error
+    arranged = Arranged(result.words, result.solution) if searching else None
+    return row, (result.image, result.trust, arranged)
 
 
 def _digest(described: tuple[object, ...]) -> str:

@@ -4,6 +4,7 @@ import base64
 import html
 import io
 from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -31,6 +32,23 @@ class Trust:
         return f"confidence {self.confidence:.2f}{guess}{colours}"
 
 
+class Arrangement(Protocol):
+    """The words behind a picture. They may be worked out only when first asked for."""
+
+    @property
+    def words(self) -> np.ndarray | None: ...
+
+    @property
+    def solution(self) -> Solution | None: ...
+
+
+class Arranged(NamedTuple):
+    """An `Arrangement` that is already worked out."""
+
+    words: np.ndarray | None = None
+    solution: Solution | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Reconstruction:
     """A picture rebuilt from a vector. A notebook displays the picture and its confidence.
@@ -38,15 +56,27 @@ class Reconstruction:
     Attributes
     ----------
     image : (H, W) floats in [0, 1]; (H, W, 3) RGB from the `photo` renderer.
-    words : (rows, cols) vocabulary ids; None if the model draws straight from the vector.
-    solution : the solver's labelling, energy, bound, status and trace; None likewise.
-    trust : the three properties below. As text, it says what they mean.
+    trust : `confidence`, `guessed` and `plausible`. As text, it says what they mean.
+    arrangement : where `words` and `solution` come from.
     """
 
     image: np.ndarray = field(repr=False)
-    words: np.ndarray | None = field(repr=False)
-    solution: Solution | None
     trust: Trust
+    arrangement: Arrangement = field(default=Arranged(), repr=False)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        # An arrangement that is not yet worked out would take its whole model along.
+        return type(self), (self.image, self.trust, Arranged(self.words, self.solution))
+
+    @property
+    def words(self) -> np.ndarray | None:
+        """(rows, cols) vocabulary ids; None if the model draws straight from the vector."""
+        return self.arrangement.words
+
+    @property
+    def solution(self) -> Solution | None:
+        """The labelling, with its energy, bound, status and trace; None likewise."""
+        return self.arrangement.solution
 
     @property
     def confidence(self) -> float:

@@ -70,7 +70,7 @@ def test_from_a_folder_to_a_picture(change, shape, corpus, tmp_path):
 
 
 def test_a_model_stores_its_training_images_only_on_request(corpus):
-    assert [read_recipe(name).retrievable for name in (None, "quick", "hog")] == [0, 0, 0]
+    assert not any(read_recipe(name).retrievable for name in presets("models"))
     private = train(corpus, change=PLAIN)
     assert "retrieved_location" not in private.terms
     with pytest.raises(InputError, match="stores no images"):
@@ -78,6 +78,14 @@ def test_a_model_stores_its_training_images_only_on_request(corpus):
     assert (
         len(train(corpus, change=PLAIN | {"retrievable": 7}).terms["retrieved_location"].grids) == 7
     )
+
+
+def test_counts_of_one_photo_and_models_of_a_few_are_not_written(corpus):
+    model = train(corpus, change=PLAIN)
+    assert model.terms["adjacency"].data.min() >= 3
+    assert not np.isin(model.terms["corpus_location"].counts, (1, 2)).any()
+    with pytest.raises(InputError, match="could redraw"):
+        train(corpus / "camera", change=PLAIN)
 
 
 def test_an_unreadable_file_is_named_and_skipped(corpus, tmp_path, caplog):
@@ -349,7 +357,9 @@ def test_bfloat16_is_never_emulated(asked, native, dtype, monkeypatch):
 def test_recipes(model):
     assert {name: read_recipe(name).potentials for name in presets("models")}["paper"] == "counts"
     assert read_recipe({"base": "quick", "factored": {"rank": 7}}).factored.batch == 32
-    assert read_recipe(model.info["recipe"]) == read_recipe("bundled")
+    assert read_recipe(model.info["recipe"]) == read_recipe(
+        {"base": "bundled", "retrievable": 20_000}
+    )
     assert read_recipe({"seed": 0}) == read_recipe(None) == read_recipe("default")
     assert (
         read_recipe({"base": "quick", "placer": {"max_steps": 0}}).weights.predicted_location == 0

@@ -18,7 +18,7 @@ from mrf_recon.evaluation.metrics import bootstrap_interval, xcorr
 from mrf_recon.evaluation.scoring import format_table
 from mrf_recon.evaluation.sheets import contact_sheet
 from mrf_recon.features.images import load_grey, save_picture
-from mrf_recon.rendering.blend import resized
+from mrf_recon.features.images import resized
 
 PAPER = {"step": 8, "size": (128, 128)}
 STATED = {

@@ -43,12 +43,20 @@ class Workers:
         shared: Shared,
         items: Iterable[Item],
         ordered: bool,
+        threads: bool = False,
     ) -> Generator[Result, None, None]:
-        """Yield `function(shared, item)` for each item. A cluster gets `shared` once a worker."""
+        """Yield `function(shared, item)` for each item. A cluster gets `shared` once a worker.
+
+        With `threads`, this machine's jobs run on threads instead of in processes.
+        """
         if self.scheduler is not None:
             yield from self._on_cluster(function, shared, iter(items), ordered)
             return
-        with joblib.parallel_config("loky", initializer=_die_with, initargs=(os.getpid(),)):
+        if threads:
+            backend = joblib.parallel_config("threading")
+        else:
+            backend = joblib.parallel_config("loky", initializer=_die_with, initargs=(os.getpid(),))
+        with backend:
             returned = "generator" if ordered else "generator_unordered"
             parallel = joblib.Parallel(self.n_jobs, batch_size=1, return_as=returned)
         yield from parallel(joblib.delayed(function)(shared, item) for item in items)

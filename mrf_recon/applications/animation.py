@@ -21,6 +21,7 @@ from mrf_recon.inference.solution import Interrupted
 from mrf_recon.models.loading import ModelLike, as_model
 from mrf_recon.models.model import draw
 from mrf_recon.models.parts import Renderer
+from mrf_recon.models.search import Solving
 from mrf_recon.result import Reconstruction
 
 SIDE = 208  # px
@@ -59,10 +60,9 @@ def animate(
     check_output(path, "picture")
     model = as_model(model).with_form(**form)
     bag, found, stopped = model.bag(hist), list[tuple[np.ndarray, float]](), None
+    solving = Solving(config, seed, threads, progress, lambda *one: found.append(one))
     try:
-        result = rebuild(
-            model, bag, config, renderer, seed, threads, progress, lambda *one: found.append(one)
-        )
+        result = rebuild(model, bag, solving, renderer)
     except Interrupted as stop:
         result, stopped = stop.result, stop
     assert result.words is not None and result.solution is not None

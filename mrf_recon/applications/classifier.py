@@ -18,6 +18,7 @@ from mrf_recon.features.pyramid import Pyramid
 from mrf_recon.inference.registry import ConfigLike
 from mrf_recon.models.loading import ModelLike, as_model
 from mrf_recon.models.model import Model
+from mrf_recon.models.search import Solving
 from mrf_recon.result import Reconstruction, Trust
 
 if TYPE_CHECKING:
@@ -89,10 +90,9 @@ def visualize_classifier(
     pyramids = [coding.pyramid]
     if linear.encoder is None:
         pyramids = coding.orders(coding.pyramid.likeliest(np.maximum(undone(coding.pyramid), 0)))
-    bag = model.likelier([_bag_of(undone(pyramid), pyramid, layout) for pyramid in pyramids])
-    # A photo is excused the test of cohesion where it is weak, but weights may be mere noise.
-    strict = dataclasses.replace(model, info=model.info | {"cohesion": {"fewest_words": 0}})
-    result = rebuild(strict, bag, config, renderer, seed)
+    bag, _ = model.read([_bag_of(undone(pyramid), pyramid, layout) for pyramid in pyramids])
+    result = rebuild(model, bag, Solving(config, seed), renderer)
+    # A photo's words get the benefit of the doubt. Weights don't, since they may be mere noise.
     weak = result.guessed or not result.plausible
     trust = ClassTrust(result.confidence, weak, result.plausible, result.trust.coloured)
     if weak:

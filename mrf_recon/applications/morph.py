@@ -7,7 +7,7 @@ import numbers
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrf_recon.api import finish, rebuild
+from mrf_recon.api import rebuild, result_of
 from mrf_recon.errors import InputError
 from mrf_recon.features.bag import Bag
 from mrf_recon.features.geometry import matched_sites
@@ -17,9 +17,10 @@ from mrf_recon.inference.registry import ConfigLike
 from mrf_recon.inference.rounding import repair
 from mrf_recon.inference.solution import Solution, TracePoint
 from mrf_recon.inference.solve import solve
+from mrf_recon.models.drawing import draw_by_network, draw_labellings, network_draws, observe
 from mrf_recon.models.loading import ModelLike, as_model
 from mrf_recon.models.problem import Problem
-from mrf_recon.models.sketch import search_of
+from mrf_recon.models.search import Search, Solving
 from mrf_recon.result import Reconstruction
 
 _STAY, _ARRIVE = 1.0, 6.0  # the pulls, in units of the costs' spread at one site
@@ -50,7 +51,8 @@ def morph(
     layout, size = bags[0].layout, model.n_words
     if bags[1].geometry != layout.geometry:  # every frame has the first photo's size
         bags[1] = Bag.of_shares(bags[1].counts + 1e-12, layout)
-    first, last = (rebuild(model, bag, config, renderer, seed) for bag in bags)
+    first, last = (rebuild(model, bag, Solving(config, seed), renderer) for bag in bags)
+    by_network = config is None and renderer is None and network_draws(model, bags[0])
     start, goal = np.ravel(first.words), np.ravel(last.words)
     places = np.indices(layout.geometry.shape).reshape(2, -1).T
     # Each word of the last frame takes over from an equal word of the first, or else a near one.
@@ -65,11 +67,15 @@ def morph(
         problem = model.problem(Bag(counts[None].copy(), one_cell))
         solution = _relax(problem, words, goal, order, now, seed)
         words = problem.grid(solution.labels).ravel()
-        frames.append(
-            finish(
-                model, Bag.of_grid(words, size, layout), [search_of(problem, solution)], renderer
-            )
+        observation, found = (
+            observe(model, Bag.of_grid(words, size, layout)),
+            Search(problem, solution),
         )
+        if by_network:  # as the ends were
+            drawing = draw_by_network(model, observation, [found], Solving(seed=seed), None)
+        else:
+            drawing = draw_labellings(model, observation, [found], renderer)
+        frames.append(result_of(model, observation, dataclasses.replace(drawing, labelling=found)))
     return [*frames, last]
 
 

@@ -42,6 +42,7 @@ def run(options: Namespace) -> None:
         "renderers": ", ".join(model.renderers),
         "trained on": f"{model.info['images']} images" if "images" in model.info else "",
         "held out": ", ".join(f"{name} {score:.2f}" for name, score in scores),
+        "warning": model.info.get("warning", ""),
         "solvers": ", ".join(SOLVERS),
         "presets": ", ".join(name for name in presets("inference") if name not in SOLVERS),
         "recipes": ", ".join(presets("models")),

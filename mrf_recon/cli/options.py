@@ -19,7 +19,7 @@ class Settings(TypedDict):
     """The keyword arguments that every reconstruction takes."""
 
     model: Model
-    config: dict[str, object]
+    config: dict[str, object] | None
     renderer: str | None
     seed: int
 
@@ -61,7 +61,9 @@ def add_features(parser: ArgumentParser) -> None:
 def add_solver(parser: ArgumentParser) -> None:
     """The choice of solver, and its shared options."""
     parser.add_argument(
-        "--config", help="a solver, a preset (fast, thorough) or a TOML file (default: hybrid)"
+        "--config",
+        help="a solver, a preset (fast, thorough) or a TOML file (default: hybrid, or for an "
+        "adapted model the network)",
     )
     parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each result")
     parser.add_argument("--max-iter", type=positive, metavar="N", help="for each search")
@@ -74,7 +76,8 @@ def add_reconstruction(parser: ArgumentParser) -> None:
     add_model(parser)
     add_solver(parser)
     parser.add_argument(
-        "--renderer", help="decoder (default), photo (sharp, with guessed colours) or hoggles"
+        "--renderer",
+        help="draw the word grid with decoder, photo (sharp, with guessed colours) or hoggles",
     )
 
 
@@ -141,6 +144,8 @@ def model_of(options: Namespace) -> Model:
 
 def reconstruction(options: Namespace) -> Settings:
     """The checked keyword arguments for the options of `add_reconstruction`."""
-    model, config = model_of(options), solver_config(options)
+    named = options.config, options.time_limit, options.max_iter, options.no_polish or None
+    config = solver_config(options) if any(value is not None for value in named) else None
+    model = model_of(options)
     check_settings(model, config, options.renderer, options.seed)
     return Settings(model=model, config=config, renderer=options.renderer, seed=options.seed)

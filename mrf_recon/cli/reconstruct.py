@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from mrf_recon._utils.files import find_files
 from mrf_recon._utils.outputs import check_output
-from mrf_recon.api import reconstruct
+from mrf_recon.api import MISMATCH, reconstruct
 from mrf_recon.batch import reconstruct_many
 from mrf_recon.cli import options as shared
 from mrf_recon.errors import InputError
@@ -17,7 +17,6 @@ from mrf_recon.features.images import SUFFIXES, check_picture_size, image_format
 from mrf_recon.formats.histograms.entries import Entry
 from mrf_recon.formats.histograms.read import HISTOGRAM_SUFFIXES, read_histograms
 from mrf_recon.inference.solution import Interrupted
-from mrf_recon.models.cohesion import MISMATCH
 from mrf_recon.models.model import Model
 
 log = logging.getLogger("mrf_recon")

@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_workers(parser)
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace) -> int:
     from mrf_recon.training.train import train
 
     parts = (item.partition("=") for item in options.keep or [])
@@ -47,3 +47,4 @@ def run(options: Namespace) -> None:
         index_base=options.index_base, key=options.key, **shared.form(options),
     )  # fmt: skip
     print(f"wrote {options.output}: {model}")
+    return int("warning" in model.info)

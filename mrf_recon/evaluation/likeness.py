@@ -72,8 +72,10 @@ def picture_figures(
     everyone = sum((photo.astype(np.float64) for photo in photos), np.zeros(1))
     chances = [np.mean(p * (everyone - o)) / (n - 1) for p, o in zip(pictures, photos, strict=True)]
     scores = [
-        np.array([_outlines(pictures[k]) for k in group])
-        @ np.array([_outlines(photos[k]) for k in group]).T
+        np.abs(  # a negative shows the same outlines
+            np.array([_outlines(pictures[k]) for k in group])
+            @ np.array([_outlines(photos[k]) for k in group]).T
+        )
         for group in line_ups(n)
     ]
     worth = np.array(list(map(shown, photos)))

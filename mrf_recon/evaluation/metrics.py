@@ -5,7 +5,7 @@ from collections import Counter
 import cv2
 import numpy as np
 
-from mrf_recon.rendering.blend import resized
+from mrf_recon.features.images import resized
 
 OUTLINE_SIDE, OUTLINE_BLURS, OUTLINE_FRAME = 128, (1.5, 6.0), 6  # px
 

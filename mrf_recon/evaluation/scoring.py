@@ -12,12 +12,12 @@ from mrf_recon.errors import InputError
 from mrf_recon.evaluation.metrics import grid_scores, image_scores
 from mrf_recon.features.bag import Bag
 from mrf_recon.features.grid import GridFeatures
-from mrf_recon.features.images import load_grey, luma
+from mrf_recon.features.images import load_grey, luma, resized
 from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.inference.kernels.jit import clock
 from mrf_recon.inference.registry import ConfigLike
 from mrf_recon.models.model import Model
-from mrf_recon.rendering.blend import resized
+from mrf_recon.models.search import Solving
 from mrf_recon.result import Reconstruction
 
 
@@ -89,9 +89,10 @@ def score_case(
 ) -> tuple[Reconstruction, dict[str, float]]:
     """The reconstruction from the case's vector alone, and every score for it."""
     started = clock.now()
-    result = rebuild(model, model.evidence(case.vector), config, renderer, seed, threads)
+    result = rebuild(model, case.vector, Solving(config, seed, threads), renderer)
     seconds = clock.now() - started
-    scores = case.scores(result.image, result.words) | {"confidence": result.confidence}
+    words = None if case.words is None else result.words
+    scores = case.scores(result.image, words) | {"confidence": result.confidence}
     if case.words is not None and result.solution is not None:
         energy, (true, descended) = result.solution.energy, case.true_energies(model)
         slack = 1e-9 * abs(true)

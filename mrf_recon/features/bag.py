@@ -9,6 +9,7 @@ import numpy as np
 from mrf_recon.features.geometry import Geometry
 
 Level = tuple[int, int]  # rows and columns of pyramid cells
+DEFENDED = 0.5  # the `estimated` share of a bag that an attacker restored from a defence
 _LONGEST = 512  # px; a lattice holds no more detail than that
 
 
@@ -123,6 +124,11 @@ class Bag:
     def whole(self) -> bool:
         """Whether each site takes exactly one word."""
         return self.counts.dtype.kind == "i"
+
+    @property
+    def shares(self) -> np.ndarray:
+        """(cells, K) each word's share of its cell."""
+        return self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1e-9)
 
     @cached_property
     def hist(self) -> np.ndarray:

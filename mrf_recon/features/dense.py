@@ -94,15 +94,37 @@ class DenseFeatures(WordFeatures):
         return self.pool(np.asarray(words), weights, (ys, xs), grey.shape)
 
     def bags(self, hist: ArrayLike) -> list[Bag]:
-        """The bags that a stored vector may stand for: one, or two if the cells' order is open."""
+        """The bags that a stored vector may stand for.
+
+        There are several if the order of its cells is open, or if it does not show whether the
+        photo is tall or wide.
+        """
         vector = self.coding.vector(hist, len(self.vocabulary))
-        return [self._bag(cells) for cells in self.coding.readings(vector)]
+        return [bag for cells in self.coding.readings(vector) for bag in self._bags(cells)]
 
     def _describe(
         self, grey: np.ndarray, ys: np.ndarray, xs: np.ndarray, window: float
     ) -> np.ndarray:
         found = self.sampling.describe(grey, self.convention.library, ys, xs, window)
         return self.convention.stored(found)
+
+    def _bags(self, cells: Cells) -> list[Bag]:
+        """The bag; and if the photo's aspect is a guess, the same for its transpose."""
+        bag = self._bag(cells)
+        (height, width), level = bag.layout.size, bag.layout.level
+        # Only whole totals of a pyramid's rows and columns of cells show the aspect.
+        shown = min(level) > 1 and self.coding.weighting not in ("soft", "binary")
+        if (
+            self.sampling.size
+            or shown
+            or height == width
+            or not self.sampling.total((width, height))
+        ):
+            return [bag]
+        turned = self.sampling.layout((width, height), level)
+        if not turned.cell_sizes.all():
+            return [bag]
+        return [bag, Bag.of_shares(bag.counts + 0.0, turned, bag.estimated)]
 
     def _bag(self, cells: Cells) -> Bag:
         counts = self._counts(cells)

@@ -16,6 +16,7 @@ from mrf_recon.features.descriptors import SIFT, Descriptor
 from mrf_recon.features.geometry import Geometry
 from mrf_recon.features.images import ImageLike, load_grey, resize
 from mrf_recon.features.lost_words import restored
+from mrf_recon.features.sampling import Sampling
 from mrf_recon.features.vocabulary import nearest_words
 from mrf_recon.features.words import WordFeatures
 
@@ -39,6 +40,13 @@ class GridFeatures(WordFeatures):
     def convention(self) -> Convention | None:
         """How the descriptor is stored, if it is SIFT."""
         return SIFT.get(self.descriptor.convention)
+
+    @property
+    def sampling(self) -> Sampling:
+        """The grid, as one of the samplings that a dense pipeline may have."""
+        geometry, margin = self.geometry, self.geometry.window / 2
+        size = geometry.height, geometry.width
+        return Sampling((geometry.window,), geometry.step, margin, margin, size=size)
 
     def amended(self, form: Form) -> "GridFeatures":
         """These features, stored as the caller says."""

@@ -86,6 +86,12 @@ def resize(grey: np.ndarray, height: int, width: int) -> np.ndarray:
     return cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
 
 
+def resized(picture: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A picture at another size, in float32: averaged if it shrinks, and else cubic."""
+    how = cv2.INTER_AREA if picture.size > shape[0] * shape[1] else cv2.INTER_CUBIC
+    return cv2.resize(picture.astype(np.float32), (shape[1], shape[0]), interpolation=how)
+
+
 def luma(image: np.ndarray) -> np.ndarray:
     """A grey picture as it is, or an RGB one's brightness."""
     return image if image.ndim == 2 else image @ np.array([0.299, 0.587, 0.114])

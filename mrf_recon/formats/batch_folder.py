@@ -22,8 +22,12 @@ from mrf_recon._utils.outputs import atomic_write, check_output, remove_partial_
 from mrf_recon.errors import InputError
 from mrf_recon.features.images import to_pillow
 from mrf_recon.inference.solution import Solution, TracePoint
-from mrf_recon.result import Reconstruction, Trust
+from mrf_recon.result import Arranged, Trust
 
+# In a version 2 key, this stands for any settings. Their hash covers the whole model as that
+# release held it, which can be known now only for a model that is unchanged since its file was read.
+UNCHECKED = "unchecked"
+_VERSION = 3
 _NOTE, _RECORDS = "mrf_recon", ".mrf_recon"  # the PNG's text chunk, and the subfolder
 _DEVICE = re.compile(r"(con|prn|aux|nul|(com|lpt)[\d¹²³]) *(\..*)?", re.IGNORECASE)  # on Windows
 Record = dict[str, Any]
@@ -83,67 +87,70 @@ def _note(path: Path) -> Record:
 
 
 def find(
-    path: Path, key: Key, old_keys: Callable[[], Collection[str]], overwrite: bool
+    path: Path, key: Key, earlier_keys: Callable[[int], Collection[str]], overwrite: bool
 ) -> Record | None:
     """The record of the picture at `path` if it stands, or None if it is to be drawn.
 
-    `old_keys` are those that format version 1 may have given it.
+    `earlier_keys` gives the keys that a folder of some earlier format version may have given it.
     """
     if not path.exists():
         return None
     if not (note := _note(path)):
         raise InputError(f"{path} exists and is not a batch result, so it was left alone")
     histogram = note["key"].split()[0]
-    old = "words" in note
-    keys = old_keys() if old else [str(key)]
+    version = note.get("version", 1 if "words" in note else 2)
+    keys = [str(key)] if version >= _VERSION else earlier_keys(version)
     if not any(ours.startswith(histogram) for ours in keys):
         raise InputError(f"{path} is another histogram's picture, so it was left alone")
-    if overwrite and (old or note["key"] not in keys):
+    if overwrite and (version < _VERSION or note["key"] not in keys):
         return None
-    if note["key"] not in keys:
+    unchecked = f"{histogram} {UNCHECKED}" in keys
+    if note["key"] not in keys and not unchecked:
         raise InputError(
             f"{path} was drawn with another model or other settings, so it was left alone; "
             "give --overwrite (overwrite=True) or another folder"
         )
-    if old:
+    if version == 1:
         return note
     try:
         record = json.loads(_record_path(path).read_bytes())
     except (OSError, ValueError):
         return {}  # the picture was copied without it
-    return record if record.get("key") == str(key) else {}
+    return record | {"unchecked": unchecked} if record.get("key") == note["key"] else {}
 
 
-def write(path: Path, key: Key, result: Reconstruction) -> Record:
-    """Save a result. The picture comes last, since it marks the row as done."""
-    record: Record = {"key": str(key), "trust": astuple(result.trust)}
-    if (solution := result.solution) is not None and result.words is not None:
-        both = np.stack([result.words, solution.labels.reshape(result.words.shape)])
+def write(
+    path: Path, key: Key, image: np.ndarray, trust: Trust, arranged: Arranged | None
+) -> Record:
+    """Save a result, with its words if they are given. The picture comes last: it marks the row done."""
+    record: Record = {"key": str(key), "trust": astuple(trust)}
+    words, solution = arranged or Arranged()
+    if words is not None and solution is not None:
+        both = np.stack([words, solution.labels.reshape(words.shape)])
         record |= {"masked": key.masked(both).tolist(), "status": solution.status}
         record |= {"energy": solution.energy, "lower_bound": solution.lower_bound}
     write_text(_record_path(path), json.dumps(record))
     chunks = PngImagePlugin.PngInfo()
-    chunks.add_text(_NOTE, json.dumps({"key": str(key)}))
+    chunks.add_text(_NOTE, json.dumps({"key": str(key), "version": _VERSION}))
     with atomic_write(path) as stream:
-        to_pillow(result.image).save(stream, "PNG", pnginfo=chunks)
+        to_pillow(image).save(stream, "PNG", pnginfo=chunks)
     return record
 
 
-def read(path: Path, key: Key, record: Record, trust: Trust) -> Reconstruction:
-    """The result that a picture and its record stand for."""
+def read(path: Path, key: Key, record: Record) -> tuple[np.ndarray, Arranged | None]:
+    """A picture, and its words if its record has them."""
     with Image.open(io.BytesIO(path.read_bytes())) as picture:
         image = np.asarray(picture) / 255
     if "masked" in record:
-        words, labels = key.masked(np.array(record["masked"]))
-        return Reconstruction(image, words, solution_of(record, labels), trust)
+        as_written = Key(key.secret, record["key"].split()[1])
+        words, labels = as_written.masked(np.array(record["masked"]))
+        return image, Arranged(words, _solution_of(record, labels))
     if "words" in record:
-        return Reconstruction(
-            image, np.array(record["words"]), solution_of(record, record["labels"]), trust
-        )
-    return Reconstruction(image, None, None, trust)
+        return image, Arranged(np.array(record["words"]), _solution_of(record, record["labels"]))
+    return image, None
 
 
-def solution_of(record: Record, labels: np.ndarray) -> Solution:
+def _solution_of(record: Record, labels: np.ndarray) -> Solution:
     """A record's solution, which has no times."""
     end = TracePoint(np.nan, record["energy"], record["lower_bound"])
     return Solution(np.ravel(labels), end.energy, end.lower_bound, record["status"], [end])

@@ -1,4 +1,4 @@
-"""Notice a histogram from another vocabulary.
+"""Notice a histogram from another vocabulary, for descriptors that the network can't read.
 
 Windows overlap, so in a real photo every word has good neighbours in its cell. Under the wrong
 vocabulary the ids stand for unrelated words, and the bag is no more cohesive than with its ids
@@ -15,10 +15,6 @@ from mrf_recon.features.geometry import half_offsets
 from mrf_recon.models.model import Model
 from mrf_recon.models.terms.adjacency import CountAdjacency, FactoredAdjacency
 
-MISMATCH = (
-    "these words fit together no better than random ones, so the picture means nothing; "
-    "a histogram from another vocabulary needs a model made for that vocabulary, with 'adapt'"
-)
 BAGS = 40  # for `calibrate`
 _SHUFFLES, _MOST_WORDS = 20, 300
 _SURE, _CHANCE = 4.0, 2.0  # standard deviations
@@ -51,14 +47,12 @@ def cohesion(model: Model, bag: Bag) -> float:
         return (fit(words) - float(np.mean(chance))) / (float(np.std(chance)) + 1e-9)
 
 
-def plausibility(model: Model, bag: Bag, score: float) -> tuple[bool | None, float]:
-    """True if the `cohesion` is clear, false if it is missing where a real photo's would be clear,
-    and else None. With it, the share of the confidence that stands.
-    """
+def plausibility(model: Model, bag: Bag, score: float) -> bool | None:
+    """True if the `cohesion` is clear, false if it is missing where a photo's would be clear."""
     test = model.info.get("cohesion")
-    if score > _SURE or not test or len(bag.words) < test["fewest_words"]:
-        return score > _SURE or None, 1.0
-    return (False, 0.0) if score < _CHANCE else (None, (score - 1) / (_SURE - 1))
+    if score > _SURE:
+        return True
+    return False if test and len(bag.words) >= test["fewest_words"] and score < _CHANCE else None
 
 
 def calibrate(model: Model, bags: Iterable[Bag]) -> dict[str, int] | None:

@@ -11,11 +11,9 @@ from mrf_recon.errors import InputError
 from mrf_recon.features.descriptors import Descriptor, Extractor
 from mrf_recon.features.grid import GridFeatures
 from mrf_recon.models import store
-from mrf_recon.models.finish import Finish
 from mrf_recon.models.model import Model
+from mrf_recon.models.network.network import BUNDLED
 
-BUNDLED = Path(__file__).with_name("bundled.npz")
-BUNDLED_FINISH = BUNDLED.with_name("finish.npz")
 ModelLike = Model | PathLike | None
 
 
@@ -48,12 +46,11 @@ def as_model(model: ModelLike) -> Model:
     return model if isinstance(model, Model) else load_model(model)
 
 
-@cache
-def bundled_finish() -> Finish:
-    """The package's shader and blends."""
-    finish = store.read_fields(BUNDLED_FINISH)["finish"]
-    assert isinstance(finish, Finish)
-    return finish
+def is_bundled(model: Model) -> bool:
+    """Whether this is the bundled model, for vectors in any stored form."""
+    bundled = _bundled()
+    same_parts = model.terms is bundled.terms and model.renderers is bundled.renderers
+    return same_parts and model.weights == bundled.weights
 
 
 @cache
@@ -64,11 +61,13 @@ def _bundled() -> Model:
 def _read(path: Path) -> Model:
     fields = store.read_fields(path)
     try:
+        former_digest = fields.pop("former_digest", None)
         model = Model(**fields)
+        object.__setattr__(model, "former_digest", former_digest)  # no copy inherits it
         if model.terms:
             expect("vocabulary", model.vocabulary, None, None)
-        for part in (*model.terms.values(), *model.renderers.values()):
-            if hasattr(part, "check"):
+        for part in (*model.terms.values(), *model.renderers.values(), model.network):
+            if part is not None and hasattr(part, "check"):
                 part.check(model.n_words, model.geometry)
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged: {error}") from error

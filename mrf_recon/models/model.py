@@ -23,12 +23,13 @@ from mrf_recon.features.images import ImageLike
 from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.inference.solve import solve
 from mrf_recon.models import store
-from mrf_recon.models.finish import Finish
-from mrf_recon.models.network.network import Network
+from mrf_recon.models.confidence import Calibration
+from mrf_recon.models.direct import Direct
+from mrf_recon.models.network.network import Network, bundled_network
+from mrf_recon.models.network.reading import Reading
 from mrf_recon.models.palette import palette_of
 from mrf_recon.models.parts import Renderer, Term
 from mrf_recon.models.problem import Problem
-from mrf_recon.rendering.direct import Direct
 from mrf_recon.rendering.hoggles import Hoggles
 
 # The terms that training can make, and why a model may lack each.
@@ -50,8 +51,12 @@ class Model:
     terms, weights : the energy is the weighted sum of the terms, by name.
     renderers : the ways to draw a word grid, by name.
     info : how the model was made.
-    finish : blends the pictures and gives the confidence; by default the package's own.
     direct : draws straight from a vector, if the model has learned from pairs.
+    direct_share : how far its light and shade replace the network's, from 0 to 1.
+    network, calibration : draw any bag of SIFT words, and give the confidence. A model without its
+        own uses the bundled model's.
+    confidence_shift : added to the logit of every confidence, to fit the user's own examples.
+    former_digest : the `digest` that the model had in format version 2, if it is unchanged since.
     """
 
     features: GridFeatures | DenseFeatures | OpaqueFeatures
@@ -59,9 +64,12 @@ class Model:
     weights: dict[str, float]
     renderers: dict[str, Renderer]
     info: dict[str, Any] = field(default_factory=dict)
-    finish: Finish | None = None
     direct: Direct | None = None
+    direct_share: float = 0.0
     network: Network | None = None
+    calibration: Calibration | None = None
+    confidence_shift: float = 0.0
+    former_digest: str | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         for name in self.terms:
@@ -145,28 +153,27 @@ class Model:
         """The image's true (rows, cols) grid of word ids."""
         return self.word_features.words(image)
 
-    def evidence(self, hist: ArrayLike) -> Bag | np.ndarray:
-        """What a reconstruction starts from: the `bag`, or without words, the checked vector."""
-        features = self.features
-        return features.vector(hist) if isinstance(features, OpaqueFeatures) else self.bag(hist)
-
     def bag(self, hist: ArrayLike) -> Bag:
-        """The checked counts of a stored vector.
+        """The checked counts of a stored vector."""
+        bags = self.word_features.bags(hist)
+        return bags[0] if len(bags) == 1 else self.read(bags)[0]
 
-        A square pyramid adds up whether its cells go by row or by column. If nobody has said
-        which, a brief search of each shows which lets the cells join up.
+    def read(self, bags: list[Bag]) -> tuple[Bag, Reading | None]:
+        """The likeliest of the bags that one vector may stand for, and the network's reading of it.
+
+        A square pyramid adds up whether its cells go by row or by column, and a total may not show
+        whether the photo is tall or wide. For a descriptor that the network can't read, a brief
+        search of each bag shows which lets the cells join up.
         """
-        return self.likelier(self.word_features.bags(hist))
-
-    def likelier(self, bags: list[Bag]) -> Bag:
-        """Of a bag with its cells by row and perhaps by column, the one whose cells join up."""
-        if len(bags) == 1 or np.array_equal(bags[0].counts, bags[1].counts):
-            return bags[0]
-        by_row, by_column = (self._brief_energy(bag) for bag in bags)
-        if by_column >= by_row:
-            return bags[0]
-        logging.getLogger("mrf_recon").info("the pyramid's cells go by column")
-        return bags[1]
+        features, reading = self.word_features, None
+        if features.convention is not None:
+            reading = Reading.likeliest(self.network or bundled_network(), features, bags)
+            bag = reading.bag
+        else:
+            bag = bags[0] if len(bags) == 1 else min(bags, key=self._brief_energy)
+        if bag.layout.size == bags[0].layout.size and bag is not bags[0]:
+            logging.getLogger("mrf_recon").info("the pyramid's cells go by column")
+        return bag, reading
 
     def problem(self, hist: ArrayLike | Bag, seed: int = 0, **form: Unpack[Form]) -> Problem:
         """The MRF of a stored vector or a `Bag`. `form` is as in `reconstruct`.
@@ -219,11 +226,14 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically."""
-        store.write_fields(vars(self), path)
+        store.write_fields(self._stored_fields(), path)
 
     def digest(self) -> str:
         """A hash of everything in the model."""
-        return store.digest_fields(vars(self))
+        return store.digest_fields(self._stored_fields())
+
+    def _stored_fields(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.init}
 
 
 def draw(renderer: Renderer, words: np.ndarray, layout: Layout) -> np.ndarray:

@@ -11,14 +11,14 @@ from mrf_recon.features.dense import DenseFeatures
 from mrf_recon.features.geometry import Geometry
 from mrf_recon.features.grid import GridFeatures
 from mrf_recon.features.opaque import OpaqueFeatures
-from mrf_recon.models.finish import Finish
+from mrf_recon.models.confidence import Calibration
+from mrf_recon.models.direct import Direct
 from mrf_recon.models.network.network import Network
 from mrf_recon.models.terms.adjacency import CountAdjacency, FactoredAdjacency
 from mrf_recon.models.terms.location import CorpusLocation, FittedLocation, RetrievedLocation
 from mrf_recon.models.terms.overhang import Overhang
 from mrf_recon.models.terms.placer import Placer
 from mrf_recon.rendering.decoder import Decoder
-from mrf_recon.rendering.direct import Direct
 from mrf_recon.rendering.hoggles import Hoggles
 from mrf_recon.rendering.photo import Photo
 
@@ -63,7 +63,7 @@ PARTS: dict[str, type] = {
     "decoder": Decoder,
     "photo": Photo,
     "hoggles": Hoggles,
-    "finish": Finish,
+    "calibration": Calibration,
     "network": Network,
     "direct estimate": Direct,
 }

@@ -9,7 +9,7 @@ import numpy as np
 
 from mrf_recon.features.bag import Bag
 from mrf_recon.inference.registry import ConfigLike
-from mrf_recon.inference.solution import Interrupted, Solution
+from mrf_recon.inference.solution import Interrupted, Solution, Status
 from mrf_recon.inference.solve import solve
 from mrf_recon.models.model import Model
 from mrf_recon.models.problem import Problem
@@ -41,6 +41,11 @@ class Search(NamedTuple):
     def words(self) -> np.ndarray:
         """The (rows, cols) word ids."""
         return self.problem.grid(self.solution.labels)
+
+    @property
+    def status(self) -> Status:
+        """Why the solver stopped."""
+        return self.solution.status
 
     def alternatives(self) -> list["Search"]:
         """What the solver's separate searches found before it merged them."""
@@ -84,7 +89,13 @@ def scout(model: Model, bag: Bag, solving: Solving, count: int | None = None) ->
         problem = found[0].problem if found and bag.whole else model.problem(bag, seed)
         rounds = _ROUNDS_TIMES_LABELS / max(problem.n_labels, _USUAL_LABELS) / (1 if small else 2)
         config = {"population": _POPULATION, "max_iter": max(round(rounds), _FEWEST_ROUNDS)}
-        found.append(search(problem, Solving(config, seed, solving.threads, solving.progress)))
-        if found[-1].solution.status == "interrupted":
+        try:
+            found.append(search(problem, Solving(config, seed, solving.threads, solving.progress)))
+        except KeyboardInterrupt:  # before this search had any labelling
+            if not found:
+                raise
+            stopped = dataclasses.replace(found[-1].solution, status="interrupted")
+            found[-1] = found[-1]._replace(solution=stopped)
+        if found[-1].status == "interrupted":
             break
     return found

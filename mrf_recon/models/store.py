@@ -16,13 +16,13 @@ from mrf_recon._utils.files import PathLike
 from mrf_recon._utils.outputs import atomic_write
 from mrf_recon._utils.settings import from_mapping
 from mrf_recon.errors import InputError
-from mrf_recon.models import version1
+from mrf_recon.models import version1, version2
 from mrf_recon.models.parts import PARTS, kind_of
 
 FORMAT = "mrf_recon model"
-VERSION = 2
+VERSION = 3
 _COMPRESSED_UP_TO = 256 << 20  # past this, compression would take minutes
-_PLAIN = ("weights", "info")  # every other field of a model holds parts
+_PLAIN = ("weights", "info", "direct_share", "confidence_shift")  # the other fields hold parts
 
 Fields = dict[str, Any]
 
@@ -103,8 +103,13 @@ def _build(archive: Any) -> Fields:
             f"its format version, {header['version']}, is newer than this release reads "
             f"({VERSION}); upgrade mrf_recon"
         )
-    if header["version"] == 1:
+    version = header["version"]
+    if version == 1:
         header = version1.upgrade(header, archive)
+    if version <= 2:
+        header = version2.upgrade(header, archive)
+    if version == 2:
+        header["former_digest"] = version2.digest(archive)
     arrays: dict[str, np.ndarray] = {}
 
     def revive(value: Any) -> Any:

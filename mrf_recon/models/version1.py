@@ -60,7 +60,7 @@ def upgrade(header: dict[str, Any], archive: Mapping[str, np.ndarray]) -> dict[s
 def digests(fields: Mapping[str, Any]) -> list[str]:
     """The hashes by which a version 1 batch folder may know a model, if it can."""
     features, terms, renderers = fields["features"], fields["terms"], fields["renderers"]
-    # The bundled model stands in for the one that was bundled then, whose pictures are kept.
+    # Release 0.2's bundled model stands in for release 0.1's, whose pictures are kept.
     if (before := fields["info"].get("succeeds")) and before["weights"] == fields["weights"]:
         return list(before["digests"])
     if not (hasattr(features, "descriptor") and {"adjacency", "corpus_location"} <= terms.keys()):

@@ -3,15 +3,17 @@
 import dataclasses
 
 import numpy as np
-from scipy import linalg
+from scipy import fft, linalg
 from scipy.optimize import nnls
 from sklearn.utils.extmath import randomized_svd
 
-from mrf_recon.rendering.direct import SIDE, Direct, Layers, Projection, forward
-from mrf_recon.training.calibration import fit_logits
+from mrf_recon.models.confidence import Calibrator
+from mrf_recon.models.direct import SIDE, Direct, Layers, Projection, forward, log_contrast
+from mrf_recon.training.counting import SHARED_BY
 from mrf_recon.training.recipe import DirectRecipe
 
 _COMPONENTS = 128  # of the pictures
+_PHOTOS_A_COMPONENT = 2  # with as many components as photos, a model holds each photo
 _RANDOM_FEATURES = 3000
 _RIDGES = 0.03, 0.1, 0.3, 1.0, 3.0, 10.0
 
@@ -29,6 +31,7 @@ def fit_direct(
     held: np.ndarray,
     recipe: DirectRecipe,
     seed: int,
+    device: str | None,
     quiet: bool,
 ) -> tuple[Direct, Direct, dict[str, np.ndarray]]:
     """The estimate from all pairs; that without the `held` ones; each method's pictures of them."""
@@ -36,9 +39,10 @@ def fit_direct(
     standard = (pixels - pixels.mean(axis=1, keepdims=True)) / (
         pixels.std(axis=1, keepdims=True) + 1e-3
     )
-    mean = np.average(standard[~held], 0, importance[~held]).astype(np.float32)
-    basis = randomized_svd(standard[~held] - mean, _COMPONENTS, random_state=seed)[2]
-    projection = _projection(vectors, ~held, recipe.components, seed)
+    most = max(len(np.unique(thumbnails, axis=0)) // _PHOTOS_A_COMPONENT, 1)
+    basis = _cosines(min(_COMPONENTS, most))
+    mean = np.average(standard[~held], 0, importance[~held]).astype(np.float32) @ basis.T @ basis
+    projection = _projection(vectors, ~held, min(recipe.components, most), seed)
     x, unusual = map(
         np.concatenate,
         zip(*map(projection, np.array_split(vectors, 1 + len(vectors) // 256)), strict=True),
@@ -52,11 +56,13 @@ def fit_direct(
             )
         }
         if recipe.max_steps:
+            from mrf_recon.training.networks.descent import Setup
+            from mrf_recon.training.networks.devices import choose_device
             from mrf_recon.training.networks.direct import fit_network
 
-            found["network"] = [
-                fit_network(x[rows], y[rows], importance[rows], mean @ basis.T, recipe, seed, quiet)
-            ]
+            setup = Setup(choose_device(device), seed, quiet)
+            data = x[rows], y[rows], importance[rows], mean @ basis.T
+            found["network"] = [fit_network(*data, recipe, setup)]
         return found
 
     def drawn(layers: Layers) -> np.ndarray:
@@ -70,21 +76,14 @@ def fit_direct(
     methods = tuple(options[k] for options, k in zip(tried.values(), picks, strict=True))
     columns = np.transpose([forward(layers, x[held]).ravel() for layers in methods])
     weights = tuple(nnls(columns, y[held].ravel())[0].tolist())
-    partial = Direct(projection, methods, weights, mean, basis, float(pixels.mean()), size)
-
-    chosen = partial.standard(vectors[held])
-    contrast = np.minimum(np.log(chosen.std(axis=1) + 0.01), 0)
-    inputs = np.c_[np.ones(len(chosen)), contrast - contrast.mean()]
-    level, slope = fit_logits(
-        inputs, correlations(chosen, standard[held]), np.zeros(2), np.array([0.01, 0.1])
-    )
+    chosen = mean + (columns @ weights).reshape(held.sum(), -1) @ basis
+    signals = [{"contrast": contrast} for contrast in log_contrast(chosen)]
+    calibrator = Calibrator.fit(signals, correlations(chosen, standard[held]).tolist())
     shuffled = projection(np.random.default_rng(seed).permuted(vectors[held], axis=1))[1]
     usual = float(max(unusual[held].max(), np.quantile(unusual, 0.999)) + 0.3)
-    partial = dataclasses.replace(
-        partial,
-        trust=(float(level - slope * contrast.mean()), float(slope)),
-        usual=usual if np.median(shuffled) > usual else None,
-    )
+    telling = usual if np.median(shuffled) > usual else None
+    grey = float(pixels.mean())
+    partial = Direct(projection, methods, weights, mean, basis, grey, size, calibrator, telling)
     everyone = fit(np.ones(len(x), bool), _RIDGES[picks[0] :][:1])
     whole = dataclasses.replace(partial, methods=tuple(options[0] for options in everyone.values()))
 
@@ -98,10 +97,20 @@ def fit_direct(
     return whole, partial, {name: rows.reshape(-1, SIDE, SIDE) for name, rows in pictures.items()}
 
 
+def _cosines(count: int) -> np.ndarray:
+    """(count, SIDE²): the DCT's slowest waves. The photos' own components would span the photos."""
+    waves = fft.dct(np.eye(SIDE), axis=0, norm="ortho")
+    frequencies = np.hypot(*np.indices((SIDE, SIDE))).ravel()
+    slowest = np.argsort(frequencies, kind="stable")[1 : count + 1]  # the first is constant
+    return np.kron(waves, waves)[slowest].astype(np.float32)
+
+
 def _projection(vectors: np.ndarray, rows: np.ndarray, components: int, seed: int) -> Projection:
     """Histograms are square-rooted. Each value is scaled part of the way to unit variance."""
     power = 1.0 if vectors.min() < 0 else 0.5
     evened = Projection.evened(vectors[rows], power)
+    # The values that only a photo or two have would list that photo's words.
+    evened[:, np.count_nonzero(evened, axis=0) < SHARED_BY] = 0
     centre, spread = evened.mean(axis=0), evened.std(axis=0)
     spread += 0.5 * spread.mean() + 1e-9
     evened -= centre

@@ -3,10 +3,14 @@
 import dataclasses
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
+from sklearn.preprocessing import normalize
 from tqdm import tqdm
 
 from mrf_recon._utils import limits
@@ -16,17 +20,19 @@ from mrf_recon.evaluation.metrics import xcorr
 from mrf_recon.evaluation.scoring import format_table
 from mrf_recon.features.coding import Form
 from mrf_recon.features.counts import as_vector
-from mrf_recon.features.images import load_grey, resize
+from mrf_recon.features.images import load_grey, resize, resized
 from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.formats.pairs import Pair
 from mrf_recon.models.adaptation.adapt import adapt
-from mrf_recon.models.cohesion import BAGS, calibrate
-from mrf_recon.models.loading import bundled_finish
+from mrf_recon.models.confidence import shift_to_match
+from mrf_recon.models.direct import SIDE
+from mrf_recon.models.drawing import draw, observe
+from mrf_recon.models.estimators.direct import DirectEstimator, shaded
 from mrf_recon.models.model import Model
-from mrf_recon.models.sketch import direct_inputs, kind_of_bag, search, sketch
-from mrf_recon.rendering.blend import resized
-from mrf_recon.rendering.direct import SIDE
-from mrf_recon.training.calibration import Trial, blended, fit_blend
+from mrf_recon.models.network.network import bundled_network
+from mrf_recon.models.network.seen import was_seen
+from mrf_recon.models.search import Solving
+from mrf_recon.models.trust import confidence_logit
 from mrf_recon.training.data.balance import folder_weights, spread_over_folders
 from mrf_recon.training.data.corpus import map_images
 from mrf_recon.training.data.views import Source
@@ -34,7 +40,28 @@ from mrf_recon.training.direct import fit_direct
 from mrf_recon.training.recipe import Recipe
 
 log = logging.getLogger("mrf_recon")
-_FEWEST, _MOST_HELD, _EXAMPLES, _SCORED_AT = 10, 600, 24, 128
+SEEN_BEFORE = (
+    "the bundled networks learned from these photos, which would flatter any score of theirs; so "
+    "only the direct estimate is scored, and the pictures are those of 'adapt'"
+)
+UNINFORMATIVE = (
+    "on held-out photos this model does no better than the mean image: its pictures match other "
+    "photos as well as their own. Check that each vector is paired with the right photo; if so, "
+    "there are too few photos to learn from these vectors"
+)
+_FEWEST, _FEWEST_HELD, _MOST_HELD, _EXAMPLES = 10, 4, 600, 24  # pairs
+_SCORED_AT = 128  # px
+_SHARES = np.linspace(0, 1, 11)
+_LEVEL, _PERMUTATIONS = 0.95, 1000  # of the tests for a gain
+
+
+class _Photo(NamedTuple):
+    """What training keeps of a photo."""
+
+    number: int  # among the pairs
+    thumbnail: np.ndarray
+    size: tuple[int, ...]
+    seen: bool  # by the bundled networks, when they were trained
 
 
 def train_on_pairs(
@@ -43,75 +70,96 @@ def train_on_pairs(
     form: Form,
     recipe: Recipe,
     workers: Workers,
+    device: str | None,
     quiet: bool,
 ) -> Model:
-    """A direct estimate; with a dense vocabulary, blended with the adapted model's lattice."""
-    model = None
-    if vocabulary is not None:
-        chosen = np.random.default_rng(recipe.seed).permutation(len(pairs))[:_EXAMPLES]
-        examples = []
-        for k in chosen:
-            with suppress(InputError):  # it is named below
-                examples.append((load_grey(pairs[k].path), as_vector(pairs[k].values, block=True)))
-        model = adapt(vocabulary, examples=examples, progress=not quiet, **form)
-    else:
+    """A direct estimate. With a dense vocabulary, the adapted model, shaded by it if that helps."""
+    adapted = None
+    if vocabulary is None:
         OpaqueFeatures(0).amended(form)
-    pairs, vectors = _inputs(pairs, model)
-    read = list(map_images(_thumbnail, [pair.path for pair in pairs], workers, "reading", quiet))
-    rows, thumbnails, sizes = (np.array(column) for column in zip(*read, strict=True))
-    if len(rows) < _FEWEST:
+    else:
+        examples = _examples(pairs, recipe.seed)
+        adapted = adapt(vocabulary, examples=examples, progress=not quiet, **form)
+    pairs, vectors = _inputs(pairs, adapted)
+    reader = partial(_read, None if adapted is None else bundled_network().seen)
+    photos = list(map_images(reader, [pair.path for pair in pairs], workers, "reading", quiet))
+    if len(photos) < _FEWEST:
         raise InputError(
-            f"there are {len(rows)} usable pairs; learning needs {_FEWEST}, and hundreds are better"
+            f"there are {len(photos)} usable pairs; learning needs {_FEWEST}, and hundreds are better"
         )
-    pairs, vectors = (
-        [pairs[k] for k in rows],
-        vectors if len(rows) == len(vectors) else vectors[rows],
-    )
+    rows, thumbnails, sizes, seen = (np.array(column) for column in zip(*photos, strict=True))
+    if len(rows) < len(pairs):
+        pairs, vectors = [pairs[k] for k in rows], vectors[rows]
     paths = [pair.path for pair in pairs]
-    order = np.argsort(spread_over_folders(paths, recipe.seed))
-    held = order < np.clip(len(pairs) // 7, 4, _MOST_HELD)
+
+    # Photos that the bundled networks saw would flatter them, so others are held out first.
+    order = spread_over_folders(paths, recipe.seed)
+    order = order[np.argsort(seen[order], kind="stable")]
+    held_out = order[: np.clip(len(pairs) // 7, _FEWEST_HELD, _MOST_HELD)]
+    held = np.isin(np.arange(len(pairs)), held_out)
     shape = np.median(sizes / sizes.max(axis=1, keepdims=True), axis=0)
     height, width = np.maximum(np.rint(_SCORED_AT * shape / shape.max()), 8).astype(int).tolist()
-    direct, partial, pictures = fit_direct(
-        vectors,
-        thumbnails,
-        (height, width),
-        folder_weights(paths),
-        held,
-        recipe.direct,
-        recipe.seed,
-        quiet,
+    settings = recipe.direct, recipe.seed, device, quiet
+    direct, partial_direct, pictures = fit_direct(
+        vectors, thumbnails, (height, width), folder_weights(paths), held, *settings
     )
 
-    tested = [pairs[k] for k in np.flatnonzero(held)]
-    some = np.argsort(order[held])[: None if model is None else recipe.direct.searches]
-    photos = [resize(load_grey(tested[k].path), _SCORED_AT, _SCORED_AT) for k in some]
-    scores = {
-        name: float(
-            np.mean(
-                [xcorr(resized(drawn[k], p.shape), p) for k, p in zip(some, photos, strict=True)]
-            )
-        )
-        for name, drawn in pictures.items()
-    }
-    if model is None:
-        model = Model(OpaqueFeatures(vectors.shape[1]), {}, {}, {})
-    else:
-        cases = [(tested[k].values, photo) for k, photo in zip(some, photos, strict=True)]
-        model, more = _with_fitted_blend(
-            dataclasses.replace(model, direct=partial), cases, workers, quiet
-        )
-        scores |= more
+    unseen = held_out[~seen[held_out]][: recipe.direct.searches]
+    fair = adapted is not None and len(unseen) >= _FEWEST_HELD
+    scored = unseen if fair else held_out
+    originals = [resize(load_grey(paths[k]), _SCORED_AT, _SCORED_AT) for k in scored]
+    places = np.searchsorted(np.flatnonzero(held), scored)
+    each = {name: _xcorrs(drawn[places], originals) for name, drawn in pictures.items()}
+    model = adapted or Model(OpaqueFeatures(vectors.shape[1]), {}, {}, {})
+    info = model.info | {"images": len(pairs)}
+    if fair:
+        partial_model = dataclasses.replace(model, direct=partial_direct)
+        values = [pairs[k].values for k in scored]
+        model, more = _with_fitted_share(partial_model, values, originals, workers, quiet)
+        each |= more
+    elif adapted is not None:
+        log.warning(SEEN_BEFORE)
+    elif not _beats_chance(pictures["direct estimate"][places], originals):
+        log.warning(UNINFORMATIVE)
+        info["warning"] = UNINFORMATIVE
+
+    scores = {name: float(values.mean()) for name, values in each.items()}
     if not quiet:
-        column = f"XCORR of {len(some)} held-out photos"
+        column = f"XCORR of {len(scored)} held-out photos"
         print(format_table({name: {column: score} for name, score in scores.items()}, "method"))
-    info = model.info | {"images": len(pairs), "held out": scores}
-    return dataclasses.replace(model, direct=direct, info=info)
+    return dataclasses.replace(model, direct=direct, info=info | {"held out": scores})
 
 
-def _thumbnail(source: Source) -> tuple[int, np.ndarray, tuple[int, ...]]:
+def _examples(pairs: Sequence[Pair], seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """A few random photos with their vectors, for `adapt`."""
+    examples = []
+    for k in np.random.default_rng(seed).permutation(len(pairs))[:_EXAMPLES]:
+        with suppress(InputError):  # it is named later
+            examples.append((load_grey(pairs[k].path), as_vector(pairs[k].values, block=True)))
+    return examples
+
+
+def _read(seen: np.ndarray | None, source: Source) -> _Photo:
     grey = source.grey()
-    return source.index, resize(grey, SIDE, SIDE), grey.shape
+    known = seen is not None and was_seen(grey, seen)
+    return _Photo(source.index, resize(grey, SIDE, SIDE), grey.shape, known)
+
+
+def _xcorrs(pictures: Iterable[np.ndarray], originals: list[np.ndarray]) -> np.ndarray:
+    pairs = zip(pictures, originals, strict=True)
+    return np.array([xcorr(resized(picture, photo.shape), photo) for picture, photo in pairs])
+
+
+def _beats_chance(pictures: np.ndarray, originals: list[np.ndarray]) -> bool:
+    """Whether pictures match their own photos better than other ones, by a permutation test."""
+    rows = [
+        np.array([resized(one, (SIDE, SIDE)).ravel() for one in side])
+        for side in (pictures, originals)
+    ]
+    drawn, true = (normalize(side - side.mean(axis=1, keepdims=True)) for side in rows)
+    alike, rng = drawn @ true.T, np.random.default_rng(0)
+    by_chance = [alike[rng.permutation(len(alike))].trace() for _ in range(_PERMUTATIONS)]
+    return bool(alike.trace() > np.quantile(by_chance, _LEVEL) + 1e-6)
 
 
 def _inputs(pairs: Sequence[Pair], model: Model | None) -> tuple[list[Pair], np.ndarray]:
@@ -130,7 +178,9 @@ def _inputs(pairs: Sequence[Pair], model: Model | None) -> tuple[list[Pair], np.
             if model is None:
                 rows.append(OpaqueFeatures(length).vector(pair.values).astype(np.float32))
             else:
-                rows.append(direct_inputs(model.bag(pair.values)).astype(np.float32))
+                rows.append(
+                    model.word_features.bags(pair.values)[0].shares.ravel().astype(np.float32)
+                )
             kept.append(pair)
         except InputError as error:
             log.warning("skipped %s: %s", pair.name, error)
@@ -139,31 +189,37 @@ def _inputs(pairs: Sequence[Pair], model: Model | None) -> tuple[list[Pair], np.
     return kept, np.array(rows)
 
 
-def _with_fitted_blend(
-    model: Model, cases: list[tuple[np.ndarray, np.ndarray]], workers: Workers, quiet: bool
-) -> tuple[Model, dict[str, float]]:
-    """Fit the blend and its confidence to held-out photos, starting from the package's own."""
-    found = workers.map(_trial, model, cases, ordered=True)
-    trials = list(tqdm(found, "searching", len(cases), unit="image", disable=quiet))
-    bags = [model.bag(values) for values, _ in cases[:BAGS]]
-    kind, finish = kind_of_bag(model, bags[0]), bundled_finish()
-    prior = getattr(finish, kind)
-    # Each photo is scored under a blend that was fitted without it.
-    folds = [
-        (fit_blend([t for k, t in enumerate(trials) if k % 4 != f], prior), trials[f::4])
-        for f in range(4)
-    ]
-    scores = {
-        "lattice": float(np.mean([trial.alone(0) for trial in trials])),
-        "shader": float(np.mean([trial.alone(1) for trial in trials])),
-        "blend": float(np.concatenate([blended(*fold) for fold in folds]).mean()),
-    }
-    info = model.info | {"cohesion": calibrate(model, bags) or model.info["cohesion"]}
-    finish = dataclasses.replace(finish, **{kind: fit_blend(trials, prior)})  # type: ignore[arg-type]
-    return dataclasses.replace(model, finish=finish, info=info), scores
+def _with_fitted_share(
+    model: Model,
+    vectors: list[np.ndarray],
+    originals: list[np.ndarray],
+    workers: Workers,
+    quiet: bool,
+) -> tuple[Model, dict[str, np.ndarray]]:
+    """The model with the direct estimate's share and the confidence fitted, and each photo's scores."""
+    results = workers.map(_try_shares, model, zip(vectors, originals, strict=True), ordered=True)
+    trials = list(tqdm(results, "reconstructing", len(vectors), unit="image", disable=quiet))
+    logits, scores = (np.array(column) for column in zip(*trials, strict=True))
+    # Each photo is scored under a share that was chosen without it.
+    fair = [scores[k, _best_share(np.delete(scores, k, axis=0))] for k in range(len(scores))]
+    best = _best_share(scores)
+    shift = shift_to_match(logits.tolist(), scores[:, best].tolist())
+    model = dataclasses.replace(model, direct_share=float(_SHARES[best]), confidence_shift=shift)
+    return model, {"adapted model": scores[:, 0], "blend": np.array(fair)}
 
 
-def _trial(model: Model, case: tuple[np.ndarray, np.ndarray]) -> Trial:
-    bag = model.bag(case[0])
-    searches = search(model, bag, None, 0, 1, False)
-    return Trial.of(sketch(model, bag, searches, bundled_finish().shader), case[1])
+def _try_shares(model: Model, case: tuple[np.ndarray, np.ndarray]) -> tuple[float, np.ndarray]:
+    """The logit of a photo's confidence, and its XCORR under each share of the direct estimate."""
+    assert model.direct is not None
+    observation = observe(model, case[0])
+    drawing = draw(model, observation, Solving(threads=1), None)
+    direct = DirectEstimator(model.direct).estimate(observation).picture
+    blends = [shaded(drawing.picture, direct, share) for share in _SHARES]
+    return confidence_logit(model, drawing), _xcorrs(blends, [case[1]] * len(blends))
+
+
+def _best_share(scores: np.ndarray) -> int:
+    """The column of (photos, shares) scores whose gain over the first is surest; else the first."""
+    gains = scores - scores[:, :1]
+    errors = gains.std(axis=0, ddof=1) / np.sqrt(len(gains))
+    return int(np.argmax(gains.mean(axis=0) - stats.t.ppf(_LEVEL, len(gains) - 1) * errors))

@@ -6,35 +6,45 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mrf_recon._utils import limits
 from mrf_recon._utils.parallel import Workers
+from mrf_recon.features.bag import Bag, Layout
 from mrf_recon.features.descriptors import SIFT, Descriptor, Extractor
 from mrf_recon.features.grid import GridFeatures
+from mrf_recon.models.ceiling import ceiling
+from mrf_recon.models.cohesion import BAGS, calibrate
 from mrf_recon.models.model import Model
 from mrf_recon.models.network.network import Network
+from mrf_recon.models.network.seen import photo_digest
 from mrf_recon.models.parts import Renderer, Term
 from mrf_recon.models.terms.adjacency import CountAdjacency, FactoredAdjacency
 from mrf_recon.models.terms.location import CorpusLocation, FittedLocation, RetrievedLocation
 from mrf_recon.models.terms.placer import Placer
 from mrf_recon.rendering.decoder import Decoder
 from mrf_recon.rendering.hoggles import Hoggles
-from mrf_recon.training.counting import count_locations, count_pairs
+from mrf_recon.training.calibration import fit_calibration
+from mrf_recon.training.counting import (
+    count_locations,
+    count_shared_pairs,
+    photos_per_count,
+    refuse_few_photos,
+)
 from mrf_recon.training.data.balance import folder_weights
 from mrf_recon.training.data.corpus import Corpus, Encoder, map_images, store_corpus
 from mrf_recon.training.data.grids import ReadyGrids
 from mrf_recon.training.data.kmeans import learn_vocabulary, sample_descriptors
 from mrf_recon.training.data.shelf import Shelver
 from mrf_recon.training.data.solver_grids import SolverGrids, collect_solver_grids
-from mrf_recon.training.data.views import Resizer
+from mrf_recon.training.data.views import Resizer, Source
 from mrf_recon.training.data.vocabulary_check import check_window, fit_vocabulary
 from mrf_recon.training.dictionary import fit_hoggles
 from mrf_recon.training.keeping import held_by
 from mrf_recon.training.recipe import Recipe
-from mrf_recon.training.stages import Arrays, Stages, fingerprint
+from mrf_recon.training.stages import Arrays, Resources, fingerprint
 
 if TYPE_CHECKING:  # these need PyTorch, which some recipes do without
     from mrf_recon.training.networks.descent import Setup
@@ -44,15 +54,6 @@ if TYPE_CHECKING:  # these need PyTorch, which some recipes do without
 _FIT_SAMPLE = 4000
 _HELD_OUT_EVERY = 20  # one image in this many is kept for fitting the confidence
 _MOST_ON_DEVICE = 20_000  # images; they take 2 GB
-
-
-class Resources(NamedTuple):
-    """Where a training run works and keeps its results. None of it changes what is learned."""
-
-    stages: Stages
-    workers: Workers
-    device: str | None
-    quiet: bool
 
 
 class GridTraining:
@@ -68,6 +69,7 @@ class GridTraining:
     ) -> None:
         """`kept` has the model to take each part from, of those that are not to be learned."""
         self.recipe, self.kept, self.window_known = recipe, kept, window_known
+        self.resources = resources
         self.stages, self.workers, self.device, self.quiet = resources
         self.descriptor = Descriptor(recipe.descriptor, recipe.geometry, extractor)
         self.info: dict[str, Any] = {"recipe": dataclasses.asdict(recipe)}
@@ -110,7 +112,23 @@ class GridTraining:
         renderers = self._part("decoder", lambda: self._decoder(model))
         renderers |= self._part("photo", lambda: self._photo(renderers.get("decoder")))
         model = dataclasses.replace(model, renderers=renderers | hoggles)
-        return dataclasses.replace(model, **self._part("network", lambda: self._network(model)))
+        model = dataclasses.replace(model, **self._part("network", lambda: self._network(model)))
+        if recipe.descriptor not in SIFT:
+            self._measure_other_descriptor(model)
+        if not held_out:
+            return model
+        key, trials = fingerprint(images, model.digest()), recipe.confidence.trials
+        calibration = fit_calibration(model, sorted(held_out), trials, key, self.resources)
+        return dataclasses.replace(model, calibration=calibration)
+
+    def _measure_other_descriptor(self, model: Model) -> None:
+        """Record what the confidence needs where the network can't read the words."""
+        corpus, layout = self._corpus, Layout.of(self.recipe.geometry)
+        some = np.random.default_rng(0).permutation(len(corpus.words))[:BAGS]
+        grids = corpus.words[some, 0].astype(np.int64)
+        bags = (Bag.of_grid(grid, model.n_words, layout) for grid in grids)
+        self.info["cohesion"] = calibrate(model, bags)
+        self.info["ceiling"] = ceiling(model, zip(grids, corpus.pixels[some, 0], strict=True))
 
     def _part(self, name: str, learn: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """A part's terms, renderers or fields, by name: kept if that was asked for, else learned."""
@@ -137,6 +155,7 @@ class GridTraining:
             encoded = map_images(encoder, self.paths, workers, "encoding", quiet)
         sizes = recipe.geometry, len(self.vocabulary)
         corpus = store_corpus(encoded, self._photo_weights, *sizes, self.stages, self.key)
+        refuse_few_photos(corpus.words, recipe.retrievable)
         self.info |= {"images": len(corpus.words), "views": corpus.words.shape[1]}
         return corpus
 
@@ -222,17 +241,19 @@ class GridTraining:
     def _potentials(self) -> dict[str, Term]:
         recipe, vocabulary = self.recipe, self.vocabulary
         if recipe.potentials == "counts":
-            grids = self._corpus.words.reshape(-1, *recipe.geometry.shape)
-            arguments = grids, len(vocabulary), recipe.radius, self.quiet
-            arrays = self._stage("counts", [recipe.radius], lambda: count_pairs(*arguments))
+            words = self._corpus.words
+            settings = recipe.radius, photos_per_count(words, recipe.retrievable)
+            arguments = words, len(vocabulary), *settings, self.quiet
+            arrays = self._stage("counts", settings, lambda: count_shared_pairs(*arguments))
             return {"adjacency": CountAdjacency(**arrays)}
         from mrf_recon.training.networks.factored import fit_factored
 
-        settings = recipe.radius, recipe.factored
         arrays = self._descent(
             "factored",
-            fingerprint(self.key, *settings),
-            lambda setup: fit_factored(self._views, vocabulary, *settings, setup),
+            fingerprint(self.key, recipe.radius, recipe.factored),
+            lambda setup: fit_factored(
+                self._views, vocabulary, recipe.radius, recipe.factored, setup
+            ),
         )
         return {
             "adjacency": FactoredAdjacency(arrays["embedding"], arrays["couplings"]),
@@ -306,7 +327,12 @@ class GridTraining:
             fingerprint(self.photos_key, recipe.network, recipe.searches),
             lambda setup: train_network(model, self._photos, recipe, *resources, setup),
         )
-        return {"network": Network(weights)}
+        seen = map_images(_digest, self.paths, self.workers, "recording", self.quiet)
+        return {"network": Network(weights, np.unique(list(seen)))}
+
+
+def _digest(source: Source) -> int:
+    return photo_digest(source.grey())
 
 
 def _listing(folder: Path, paths: list[Path]) -> list[tuple[str, int, int]]:

@@ -224,7 +224,7 @@ class ConfidenceRecipe:
 class DirectRecipe(Schedule):
     """For stored vectors: their principal `components`, and the network. No steps leaves it out.
 
-    With a vocabulary, the blend is fitted to the lattices of `searches` held-out photos.
+    With a vocabulary, its share of the picture is chosen on `searches` held-out photos.
     """
 
     epochs: float = 60.0
@@ -293,8 +293,10 @@ class Recipe:
             raise InputError("weights.retrieved_location needs retrievable above 0")
         if self.weights.fitted_location and self.potentials != "factored":
             raise InputError('weights.fitted_location needs potentials = "factored", or weight 0')
-        if (self.views.fresh or self.network.max_steps) and self.descriptor not in SIFT:
-            raise InputError("views.fresh and the network need a SIFT descriptor")
+        if self.descriptor not in SIFT and (
+            self.views.fresh or self.network.max_steps or self.confidence.trials
+        ):
+            raise InputError("views.fresh, network and confidence need a SIFT descriptor")
         if self.photo.max_steps and not self.decoder.max_steps:
             raise InputError("photo refines the decoder's pictures, so the decoder needs steps too")
         if self.weights.predicted_location and not self.placer.max_steps:

@@ -5,10 +5,12 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from mrf_recon._utils.outputs import atomic_write, remove_partial_files
+from mrf_recon._utils.parallel import Workers
 
 Arrays = dict[str, np.ndarray]
 log = logging.getLogger("mrf_recon")
@@ -61,3 +63,12 @@ class Stages:
             path.unlink()
         with suppress(OSError):
             self.folder.rmdir()
+
+
+class Resources(NamedTuple):
+    """Where a training run works and keeps its results. None of it changes what is learned."""
+
+    stages: Stages
+    workers: Workers
+    device: str | None
+    quiet: bool

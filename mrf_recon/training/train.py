@@ -19,14 +19,14 @@ from mrf_recon.formats.vocabulary import read_vocabulary, words_in
 from mrf_recon.models.model import Model
 from mrf_recon.training.from_pairs import train_on_pairs
 from mrf_recon.training.keeping import KeepLike, kept_models
-from mrf_recon.training.pipeline import GridTraining, Resources
+from mrf_recon.training.pipeline import GridTraining
 from mrf_recon.training.recipe_files import (
     RecipeLike,
     check_pairs_recipe,
     read_recipe,
     states_window,
 )
-from mrf_recon.training.stages import Stages
+from mrf_recon.training.stages import Resources, Stages
 
 
 def train(
@@ -84,7 +84,7 @@ def train(
         centroids = None if vocabulary is None else read_vocabulary(vocabulary)
         words = None if centroids is None else words_in(centroids)
         pairs, _ = read_pairs(folder, features, Wanted(None, words, None, index_base, key))
-        model = train_on_pairs(pairs, centroids, form, settings, workers, not progress)
+        model = train_on_pairs(pairs, centroids, form, settings, workers, device, not progress)
         if output is not None:
             model.save(output)
         return model

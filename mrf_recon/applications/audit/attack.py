@@ -30,7 +30,6 @@ from mrf_recon.errors import InputError
 from mrf_recon.features.bag import Bag
 from mrf_recon.features.counts import as_vector
 from mrf_recon.formats.batch_folder import Key
-from mrf_recon.inference.registry import SOLVERS
 from mrf_recon.result import Trust
 
 Evidence = ArrayLike | Bag
@@ -87,7 +86,7 @@ class Attack:
         """This attack for bags of so many cells. A direct estimate knows only its own pyramid."""
         model = self.job.model
         if model.direct is not None and cells != len(model.word_features.layout().cell_sizes):
-            model = dataclasses.replace(model, direct=None, finish=None)
+            model = dataclasses.replace(model, direct=None)
         return dataclasses.replace(self, job=dataclasses.replace(self.job, model=model))
 
     def clear(self) -> None:
@@ -147,7 +146,7 @@ def _draw(shared: tuple[Job, int], task: tuple[int, Evidence]) -> tuple[int, Out
         if searches == 1 or isinstance(evidence, Bag):
             result, share = job.run(evidence), None
         else:
-            SOLVERS[job.config["solver"]] = job.solver
+            job.register_solver()
             result, share = agreement(
                 evidence, searches, model=job.model, config=job.config, renderer=job.renderer,
                 seed=job.seed,

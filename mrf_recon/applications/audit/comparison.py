@@ -9,7 +9,6 @@ import numpy as np
 from scipy import sparse
 
 from mrf_recon._utils import limits
-from mrf_recon._utils.threads import one_blas_thread
 from mrf_recon.applications.audit import regression
 from mrf_recon.applications.audit.attack import Attack, Outcome
 from mrf_recon.applications.audit.company import Company
@@ -24,15 +23,15 @@ from mrf_recon.evaluation.metrics import xcorr
 from mrf_recon.evaluation.neighbours import class_accuracy, neighbours_kept, unit_rows
 from mrf_recon.evaluation.samples import evenly
 from mrf_recon.evaluation.scoring import comparable
-from mrf_recon.features.bag import Bag, Layout
+from mrf_recon.features.bag import DEFENDED, Bag, Layout
 from mrf_recon.features.counts import apportion
 from mrf_recon.features.dense import DenseFeatures
 from mrf_recon.features.grid import GridFeatures
-from mrf_recon.features.images import luma
+from mrf_recon.features.images import luma, resized
 from mrf_recon.features.opaque import OpaqueFeatures
-from mrf_recon.models.finish import shading
-from mrf_recon.models.loading import bundled_finish
-from mrf_recon.rendering.blend import resized
+from mrf_recon.models.drawing import observe
+from mrf_recon.models.estimators.network import NetworkEstimator
+from mrf_recon.models.model import Model
 
 FEWEST, ATTACKED = 3, 50  # photos
 _MOST_USED, _MOST_VALUES = 1000, 20_000_000  # vectors that measure use, and their values in all
@@ -83,9 +82,10 @@ class Comparison:
 
     def _table(self, subject: Subject) -> tuple[np.ndarray, Layout | None]:
         """The counts that a vector stands for; or without words, the vector as one cell."""
-        bag, features = self.model.evidence(subject.values), self.model.features
-        if not isinstance(bag, Bag):
-            return bag[None], None
+        features = self.model.features
+        if isinstance(features, OpaqueFeatures):
+            return features.vector(subject.values)[None], None
+        bag = self.model.bag(subject.values)
         total = bag.geometry.sites
         if isinstance(features, DenseFeatures):
             total = features.sampling.total(bag.layout.size)
@@ -128,7 +128,7 @@ class Comparison:
     ) -> Iterator[tuple[str, Pictures]]:
         n, attack = len(self.attacked), self.attack
         evidence = [
-            table[0] if layout is None else self._bag(table, layout)
+            table[0] if layout is None else self._bag(table, layout, intact)
             for table, layout in zip(undone[:n], self.layouts, strict=False)
         ]
         if self.layouts[0] is not None:
@@ -136,16 +136,16 @@ class Comparison:
         # The report has just drawn the intact vectors, so their pictures are in the work folder.
         given = [one.values for one in self.attacked] if intact else evidence
         yield "reconstruction", ((k, _image(found)) for k, found in attack.outcomes(given, name))
-        if self.layouts[0] is not None and (convention := self.model.word_features.convention):
-            yield "shading", _shaded(evidence, convention.plain(self.model.vocabulary))
+        if self.layouts[0] is not None and self.model.word_features.convention:
+            yield "network alone", _by_network_alone(self.model, evidence)
         if len(self.subjects) >= n + _FEWEST_TO_LEARN:
             thumbs = np.array([photo_of(one).thumb for one in self.subjects[n:]])
             yield "regression", enumerate(regression.pictures(forms[1][n:], thumbs, forms[1][:n]))
 
-    def _bag(self, table: np.ndarray, layout: Layout) -> Bag:
+    def _bag(self, table: np.ndarray, layout: Layout, intact: bool) -> Bag:
         layout = layout if len(table) > 1 else dataclasses.replace(layout, level=(1, 1))
         filled = np.where(table.any(axis=1, keepdims=True), table, self._company.usual)
-        bag = Bag.of_shares(filled, layout)
+        bag = Bag.of_shares(filled, layout, estimated=0 if intact else DEFENDED)
         whole = np.array(list(map(apportion, bag.counts, layout.cell_sizes)))
         near = np.abs(whole - bag.counts).sum() < 2 * _ROUNDED * whole.sum()
         return Bag(whole, layout) if near and isinstance(self.model.features, GridFeatures) else bag
@@ -187,11 +187,9 @@ class Comparison:
         )
 
 
-def _shaded(bags: Sequence[Bag], plain: np.ndarray) -> Pictures:
+def _by_network_alone(model: Model, bags: Sequence[Bag]) -> Pictures:
     for k, bag in enumerate(bags):
-        with one_blas_thread():
-            picture = shading(bundled_finish().shader, plain, bag, [])
-        yield k, picture
+        yield k, NetworkEstimator().estimate(observe(model, bag)).picture
 
 
 def _image(found: Outcome | InputError) -> np.ndarray:

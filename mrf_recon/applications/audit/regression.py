@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from mrf_recon.evaluation.neighbours import similarities
-from mrf_recon.rendering.direct import CONTRAST
+from mrf_recon.models.direct import CONTRAST
 
 _RIDGES = 10.0 ** np.arange(-2, 2.1, 0.5)  # times the kernel's mean diagonal
 _FOLDS = 5

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrf_recon.errors import InputError
-from mrf_recon.features.bag import Bag, Layout
+from mrf_recon.evaluation.metrics import xcorr
+from mrf_recon.evaluation.samples import evenly
 from mrf_recon.features.coding import Coding, Form, check_form
 from mrf_recon.features.conventions import (
     identify,
@@ -19,8 +20,7 @@ from mrf_recon.features.conventions import (
 )
 from mrf_recon.features.counts import as_vector
 from mrf_recon.features.dense import DenseFeatures, as_size
-from mrf_recon.features.geometry import Geometry
-from mrf_recon.features.images import ImageLike, load_grey
+from mrf_recon.features.images import ImageLike, load_grey, resized
 from mrf_recon.features.sampling import Sampling
 from mrf_recon.formats.vocabulary import read_vocabulary
 from mrf_recon.models.adaptation.examples import (
@@ -29,16 +29,18 @@ from mrf_recon.models.adaptation.examples import (
 from mrf_recon.models.adaptation.samplings import Stated
 from mrf_recon.models.adaptation.transfer import (
     carried_model,
-    known_grids,
     reference_words,
     repeat_odds,
 )
 from mrf_recon.models.adaptation.verification import features_of_examples
-from mrf_recon.models.cohesion import BAGS, calibrate
-from mrf_recon.models.loading import bundled_finish
+from mrf_recon.models.confidence import shift_to_match
+from mrf_recon.models.drawing import draw, observe
 from mrf_recon.models.model import Model
+from mrf_recon.models.search import Solving
+from mrf_recon.models.trust import confidence_logit
 
 Pairs = Iterable[tuple[ImageLike, ArrayLike]] | Mapping[str, ArrayLike]
+_RECONSTRUCTED = 6  # examples that set an approximate model's confidence
 _ASSUMED = (
     "\nassumed     the order of the bins: a vocabulary alone can't show it, and a wrong one gives"
     "\n            negative or transposed reconstructions; an example photo would settle it"
@@ -95,28 +97,33 @@ def adapt(
     if examples is None:
         features, checked = _as_stated(centroids, reference, descriptor, stated, form), _ASSUMED
     else:
-        pipeline = features_of_examples(
-            centroids, reference, descriptor, stated, form, _examples(examples)
-        )
+        pairs = _examples(examples)
+        pipeline = features_of_examples(centroids, reference, descriptor, stated, form, pairs)
         features, checked = pipeline.features, pipeline.report
     plain = features.convention.plain(centroids)
     model = carried_model(dataclasses.replace(features, repeats=repeat_odds(plain)))
-    # The known grids are small, so they are cut into cells as full as this pipeline's.
-    words = features.sampling.total(features.layout().size) / len(features.layout().cell_sizes)
-    cells = int(
-        np.clip(
-            np.ceil(np.sqrt(Geometry().sites / words)), 1 + (features.coding.pyramid.cells > 1), 4
-        )
-    )
-    layout = Layout.of(Geometry(), (cells, cells))
-    bags = (Bag.of_grid(grid, len(plain), layout) for grid in known_grids(plain, BAGS))
     found = "\n".join(f"{name:12}{text}" for name, text in describe(features).items()) + checked
     if progress:
         print(found)
     else:
         logging.getLogger("mrf_recon").info("%s", found)
-    info = {"cohesion": calibrate(model, bags), "found": found}
-    return dataclasses.replace(model, info=info, finish=bundled_finish())
+    model = dataclasses.replace(model, info={"found": found})
+    if examples is not None and pipeline.approximate:
+        return dataclasses.replace(model, confidence_shift=_shift_by_examples(model, pairs))
+    return model
+
+
+def _shift_by_examples(model: Model, examples: list[Example]) -> float:
+    """How much lower the confidence must be to fit the examples' own reconstructions.
+
+    A few examples that happen to come out well say little about other photos, so it never rises.
+    """
+    logits, scores = [], []
+    for example in evenly(examples, _RECONSTRUCTED):
+        drawing = draw(model, observe(model, example.vector), Solving(), None)
+        logits.append(confidence_logit(model, drawing))
+        scores.append(xcorr(drawing.picture, resized(example.grey, drawing.picture.shape)))
+    return min(shift_to_match(logits, scores), 0)
 
 
 def describe(features: DenseFeatures) -> dict[str, str]:

@@ -100,6 +100,8 @@ class MeanField:
     checks : (batch, CHECKS) logits: that the word ids are shuffled, that the order of the cells or
         the photo's aspect is misread, and that the photo is a negative.
     beliefs : those of each round so far.
+
+    No array or list is changed in place, so a shallow copy of a pass can go on by itself.
     """
 
     def __init__(self, layers: Layers, weights: Mapping[str, Tensor], bags: Bags) -> None:
@@ -146,7 +148,7 @@ class MeanField:
         gain = (1 + self._linear(self.setting, "setting_to_queries", k)) * width**-0.5
         queries = self._linear(by_cell, "query", k) * gain[:, None, None]
         beliefs = self._meet_counts(layers.softmax(queries @ self.words.mT + self.log_shares))
-        self.beliefs.append(beliefs)
+        self.beliefs = [*self.beliefs, beliefs]
 
         expected = beliefs.slot_scale * (beliefs.odds @ (beliefs.word_scale * self.embedded))
         update = self._linear(expected, "value", k).reshape(batch, cells * slots, width)

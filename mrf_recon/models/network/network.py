@@ -1,7 +1,8 @@
 """The trained network, as a part of a model."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -9,12 +10,15 @@ from mrf_recon._utils.validation import expect
 from mrf_recon.features.geometry import Geometry
 from mrf_recon.models.network.mean_field import shapes
 
+BUNDLED = Path(__file__).parents[1] / "bundled.npz"
+
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """The weights of `MeanField`, by name."""
+    """The weights of `MeanField`, by name, and the `photo_digest` of each photo that it saw."""
 
     weights: dict[str, np.ndarray]
+    seen: np.ndarray
 
     @cached_property
     def working_weights(self) -> dict[str, np.ndarray]:
@@ -23,6 +27,18 @@ class Network:
 
     def check(self, n_words: int, geometry: Geometry) -> None:
         """Raise an `InputError` unless every weight has its shape."""
-        rounds, width, _ = expect("network query", self.weights["query"], None, None, None)
+        missing = np.empty(0)
+        query = self.weights.get("query", missing)
+        rounds, width, _ = expect("network query", query, None, None, None)
         for name, shape in shapes(width, rounds).items():
-            expect(f"network {name}", self.weights[name], *shape)
+            expect(f"network {name}", self.weights.get(name, missing), *shape)
+
+
+@cache
+def bundled_network() -> Network:
+    """The bundled model's network, read without the rest of that model."""
+    prefix = "network/weights/"
+    with np.load(BUNDLED, allow_pickle=False) as archive:
+        names = [name for name in archive if name.startswith(prefix)]
+        weights = {name.removeprefix(prefix): archive[name] for name in names}
+        return Network(weights, archive["network/seen"])

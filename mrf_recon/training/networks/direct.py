@@ -1,11 +1,11 @@
-"""Train the perceptron of `rendering.direct`."""
+"""Train the perceptron of `models.direct`."""
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional as F
 
-from mrf_recon.rendering.direct import Layers
+from mrf_recon.models.direct import Layers
 from mrf_recon.training.networks.descent import Setup, descend
 from mrf_recon.training.networks.devices import sent
 from mrf_recon.training.recipe import DirectRecipe

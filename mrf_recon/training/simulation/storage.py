@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from mrf_recon.features.bag import DEFENDED
 from mrf_recon.training.networks.devices import sent
 
 Damage = Callable[[torch.Tensor, torch.Tensor, np.random.Generator], torch.Tensor]
@@ -67,9 +68,9 @@ DAMAGES: list[tuple[Damage, float]] = [
     (subsampled, 0.0),
     (in_8_bits, 0.0),
     (common_words_lost, 0.15),
-    (merged, 0.5),
-    (top_k, 0.5),
-    (noisy, 0.5),
+    (merged, DEFENDED),
+    (top_k, DEFENDED),
+    (noisy, DEFENDED),
 ]
 
 

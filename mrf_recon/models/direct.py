@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from mrf_recon._utils.threads import one_blas_thread
-from mrf_recon.rendering.blend import resized
+from mrf_recon.models.confidence import Calibrator
 
 SIDE = 32  # px; a vector says nothing finer
 CONTRAST = 0.25  # a photo's usual standard deviation
@@ -40,6 +39,11 @@ class Projection:
         return inside, np.log(squares[:, :-1].mean(axis=1) + squares[:, -1] + 1e-9)
 
 
+def log_contrast(standard: np.ndarray) -> np.ndarray:
+    """(N,) of estimates of standardised pictures. It is 0 for one as bold as a photo."""
+    return np.minimum(np.log(standard.std(axis=1) + 0.01), 0)
+
+
 def forward(layers: Layers, x: np.ndarray) -> np.ndarray:
     """A perceptron whose last layer also sees the input."""
     hidden = x
@@ -63,7 +67,7 @@ class Direct:
     basis: np.ndarray  # (components, SIDE²)
     grey: float
     size: tuple[int, int]
-    trust: tuple[float, float] = (0.0, 0.0)  # the XCORR's logit, as a line in log contrast
+    calibrator: Calibrator
     usual: float | None = None
 
     def standard(self, vectors: np.ndarray) -> np.ndarray:
@@ -76,16 +80,6 @@ class Direct:
                 if parts
                 else np.tile(self.mean, (len(x), 1))
             )
-
-    def picture(self, vector: np.ndarray) -> np.ndarray:
-        """The picture, which is fainter the less the vector says."""
-        small = self.grey + CONTRAST * self.standard(vector[None]).reshape(SIDE, SIDE)
-        return resized(small, self.size).astype(np.float64)
-
-    def confidence(self, vector: np.ndarray) -> float:
-        """The XCORR to expect."""
-        contrast = np.log(self.standard(vector[None]).std() + 0.01)
-        return float(expit(self.trust[0] + self.trust[1] * min(contrast, 0)))
 
     def plausibility(self, vector: np.ndarray) -> bool | None:
         """Whether the vector is like those of the training; None if the check can't tell."""

@@ -1,0 +1,1 @@
+"""The ways to turn what is known about a photo into a picture of it."""

@@ -1,0 +1,103 @@
+"""Run the network on one bag, in NumPy."""
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+
+from mrf_recon._utils.threads import one_blas_thread
+from mrf_recon.features.bag import Bag
+from mrf_recon.features.dense import DenseFeatures
+from mrf_recon.features.grid import GridFeatures
+from mrf_recon.models.network.canvas import Canvas
+from mrf_recon.models.network.inputs import Bags, Conditions, Positions, labellings_of
+from mrf_recon.models.network.mean_field import MeanField
+from mrf_recon.models.network.network import Network
+from mrf_recon.models.palette import Palette
+from mrf_recon.rendering.layers import Layers
+
+_MOST_LISTED = 2048  # words over all the cells of a bag, and at most half that in one
+# Training shuffles the ids of one bag in 25, which is a logit of −3.2. A bag is called plausible
+# when the odds against a shuffle have risen 20-fold, and implausible when those for it have risen
+# 500-fold, since that verdict costs the picture all of its confidence.
+CLEAR_LOGIT, _SHUFFLED_LOGIT = 6.2, 3.0
+
+
+class Reading:
+    """The network's first rounds on a bag, which show whether it is read rightly.
+
+    Attributes
+    ----------
+    words : (cells, T) the ids of each cell's commonest words, over which the beliefs range.
+    shuffled : the logit that the word ids are another vocabulary's.
+    misread : the logit that the order of the cells, or the photo's aspect, is wrong.
+    negative : the logit that the words are those of a photo's negative.
+    """
+
+    def __init__(self, network: Network, features: GridFeatures | DenseFeatures, bag: Bag) -> None:
+        assert features.convention is not None
+        self.bag, self.canvas = bag, Canvas(bag.layout)
+        self.words, shares = _commonest(bag.counts)
+        # The network is given only the centroids that the bag has, in the order of `bag.words`.
+        centroids = features.convention.plain(features.vocabulary[bag.words])
+        pipeline = features.convention, features.sampling, features.coding.weighting
+        conditions = Conditions.of(len(features.vocabulary), *pipeline, self.canvas, bag.estimated)
+        bags = Bags(
+            centroids,
+            self._rows(self.words)[None],
+            shares[None],
+            np.array([conditions], np.float32),
+            Positions.of(self.canvas),
+        )
+        with one_blas_thread():
+            self._started = MeanField(Layers(), network.working_weights, bags)
+        self.shuffled, self.misread, self.negative = self._started.checks[0].tolist()
+
+    @classmethod
+    def likeliest(
+        cls, network: Network, features: GridFeatures | DenseFeatures, bags: Sequence[Bag]
+    ) -> "Reading":
+        """The best reading of a vector that may stand for any of several bags."""
+        return min((cls(network, features, bag) for bag in bags), key=lambda one: one.misread)
+
+    @property
+    def plausible(self) -> bool | None:
+        """Whether the words are this vocabulary's; None if the network can't tell."""
+        if self.shuffled > _SHUFFLED_LOGIT:
+            return False
+        return self.shuffled < -CLEAR_LOGIT or None
+
+    def finish(
+        self, found: list[tuple[Palette, np.ndarray]]
+    ) -> tuple[np.ndarray, float, list[np.ndarray]]:
+        """The picture, the logit of the XCORR to expect, and each round's (sites, T) beliefs.
+
+        `found` has the palette and the labels of each search, if there were any.
+        """
+        labellings = None
+        if found:
+            labellings = labellings_of(found, self.bag.geometry.shape)
+            labellings = labellings._replace(words=self._rows(labellings.words))
+        network = copy.copy(self._started)  # so that the reading can be finished again
+        with one_blas_thread():
+            drawn, expected = network.finish(labellings)
+            picture = (0.5 + self.canvas.frame(drawn[0])).clip(0, 1)
+        slot_of_site = network.bags.positions.slot_of_position[self.canvas.position_of_site]
+        beliefs = []
+        for odds, slot_scale, word_scale in network.beliefs:
+            by_slot = (slot_scale * odds * word_scale.mT).reshape(-1, odds.shape[3])
+            beliefs.append(by_slot[slot_of_site])
+        return picture, float(expected[0]), beliefs
+
+    def _rows(self, words: np.ndarray) -> np.ndarray:
+        """Each word's row of the centroids. A word that the bag lacks has no weight, so any does."""
+        return np.searchsorted(self.bag.words, words).clip(max=len(self.bag.words) - 1)
+
+
+def _commonest(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's commonest words and their shares, both (cells, T)."""
+    present = np.flatnonzero(counts.any(axis=0))
+    length = min(np.count_nonzero(counts, axis=1).max(), _MOST_LISTED // max(len(counts), 2))
+    order = np.argsort(-counts[:, present], axis=1, kind="stable")[:, : max(length, 8)]
+    kept = np.take_along_axis(counts[:, present], order, axis=1) + 1e-9
+    return present[order], (kept / kept.sum(axis=1, keepdims=True)).astype(np.float32)
