@@ -130,7 +130,7 @@ def rebuild(
 
 
 def result_of(model: Model, observation: Observation, drawing: Drawing) -> Reconstruction:
-    """A drawing with its confidence. If Ctrl-C cut its search short, it is raised as `Interrupted`."""
+    """A drawing with its confidence. If Ctrl-C cut the search short, `Interrupted` carries it."""
     labelling, image = drawing.labelling, drawing.picture.astype(np.float64)
     trust = trust_of(model, observation, drawing)
     if labelling is None:

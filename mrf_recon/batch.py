@@ -118,16 +118,15 @@ class Job:
         model = self.model
         renderer = model.renderer_name(self.renderer) if model.renderers else None
         settings = read_config(self.config), renderer, int(self.seed)
-        digests = {1: version1.digests(vars(model)), 2: [model.former_digest]}
-        # The bundled model stands in for those that were bundled before it.
-        if is_bundled(model):
-            digests[1] = [version2.BUNDLED_DIGESTS[1]]
-            digests[2] = [version2.BUNDLED_DIGESTS[2] if model is load_model() else None]
-        levels = () if not digests[1] else model.word_features.coding.pyramid.levels
+        first, second = version1.digests(vars(model)), model.former_digest
+        if is_bundled(model):  # it stands in for the models that were bundled before it
+            first = [version2.BUNDLED_DIGESTS[1]]
+            second = version2.BUNDLED_DIGESTS[2] if model is load_model() else None
+        levels = model.word_features.coding.pyramid.levels if first else ()
         sides = tuple(rows for rows, _ in levels)
         return {
-            1: [_digest((digest, *settings, sides)) for digest in digests[1]] or [""],
-            2: [_digest((digest, *settings)) if digest else UNCHECKED for digest in digests[2]],
+            1: [_digest((digest, *settings, sides)) for digest in first] or [""],
+            2: [_digest((second, *settings)) if second else UNCHECKED],
         }
 
     def saved(self, item: BatchItem, values: ArrayLike, key: Key, record: Record) -> BatchItem:
@@ -229,7 +228,9 @@ def reconstruct_many(
                 own = next((path for path in same if path == item.path), same[0])
                 same.remove(own)
                 item = BatchItem(own.stem, path=own)
-            record = item.path and batch_folder.find(item.path, key, earlier_keys, overwrite)
+            record = None
+            if item.path is not None:
+                record = batch_folder.find(item.path, key, earlier_keys, overwrite)
             if record is None:
                 pending[row], searching = (values, key), searching or takes_search
             else:

@@ -1,4 +1,8 @@
-"""Files that release 0.1.0 (commit 5042721) wrote from the sample photos, with what it computed."""
+"""Files that earlier releases wrote from the sample photos, with what they computed.
+
+Version 1 is release 0.1.0 (commit 5042721), and version 2 is release 0.2.0 (commit 28ed165). In
+version 2's dense model, the copies of the bundled energy and shader are cut down to save space.
+"""
 
 import shutil
 from pathlib import Path
@@ -10,6 +14,8 @@ import mrf_recon
 
 OLD = Path(__file__).with_name("version1")
 EXPECTED = dict(np.load(OLD / "expected.npz"))
+SECOND = Path(__file__).with_name("version2")
+EXPECTED_SECOND = dict(np.load(SECOND / "expected.npz"))
 
 
 @pytest.mark.parametrize("name", ["factored", "counts"])
@@ -58,3 +64,51 @@ def test_a_version_1_batch_resumes(name, tmp_path, caplog):
     assert not run(overwrite=True).resumed
     assert picture.read_bytes() != before
     assert list(folder.glob("*.png")) == [picture]
+
+
+@pytest.mark.parametrize("name", ["dense", "opaque"])
+def test_a_version_2_model_keeps_what_it_learned_from_its_pairs(name, tmp_path):
+    mrf_recon.load_model(SECOND / f"{name}.npz").save(tmp_path / "again.npz")
+    vector = EXPECTED_SECOND[f"{name} vector"]
+    for path in (SECOND / f"{name}.npz", tmp_path / "again.npz"):
+        model = mrf_recon.load_model(path)
+        values = model.bag(vector).shares.ravel() if name == "dense" else vector
+        np.testing.assert_allclose(
+            model.direct.standard(values[None]), EXPECTED_SECOND[f"{name} direct"], atol=1e-4
+        )
+        result = mrf_recon.reconstruct(vector, model)
+        if name == "opaque":
+            assert result.confidence == pytest.approx(EXPECTED_SECOND["opaque confidence"], abs=1e-4)
+        else:
+            gates = np.load(SECOND / "dense.npz")["finish/cells/gates"]
+            np.testing.assert_array_equal(model.info["version 2 blend"]["gates"], gates)
+            assert model.direct_share == pytest.approx(max(gates[8, 0], 0) / gates[2::3, 0].clip(0).sum())
+
+
+@pytest.mark.parametrize("name", ["dense", "opaque", "bundled", "pyramid"])
+def test_a_version_2_batch_resumes_whole(name, tmp_path, caplog):
+    folder = shutil.copytree(SECOND / name, tmp_path / name)
+    before = (folder / "0000.png").read_bytes()
+    options = {
+        "bundled": {"config": "hill_climb"},
+        "pyramid": {"config": "hill_climb", "pyramid": (1, 2)},
+    }.get(name, {"model": SECOND / f"{name}.npz"})
+
+    def run(**more):
+        vectors = [EXPECTED_SECOND[f"{name} vector"]]
+        (item,) = mrf_recon.reconstruct_many(vectors, folder, n_jobs=1, **options | more)
+        return item
+
+    item = run()
+    assert item.resumed
+    assert item.trust.confidence == EXPECTED_SECOND[f"{name} confidence"]
+    if name != "opaque":
+        np.testing.assert_array_equal(item.result.words, EXPECTED_SECOND[f"{name} words"])
+        assert item.result.solution.energy == EXPECTED_SECOND[f"{name} energy"]
+    if name == "pyramid":  # that release's hash of the model in this form can't be known
+        assert "kept as they were drawn" in caplog.text
+    else:
+        assert "other settings" in run(seed=1).error
+    assert (folder / "0000.png").read_bytes() == before
+    assert not run(overwrite=True).resumed
+    assert run().resumed

@@ -135,7 +135,7 @@ def main(train, output, bundled, *others):
         np.save(output / f"{name}.npy", vocabulary)
     for folder in map(Path, (*others, train)):
         training = folder == Path(train)
-        paths = half if training else sorted(folder.rglob("*.jpg"))
+        paths = half if training else sorted(folder.rglob("*.[jp][pn]g"))
         chosen = {name: vocabularies[name] for name in (TRAINED if training else PIPELINES)}
         names = [path.relative_to(folder).with_suffix(".png").as_posix() for path in paths]
         rows = Parallel(-1)(

@@ -14,17 +14,18 @@ import numpy as np
 from scipy.stats import spearmanr
 
 import mrf_recon
-from mrf_recon.evaluation.metrics import bootstrap_interval, xcorr
+from mrf_recon.evaluation.metrics import bootstrap_interval, outlines, xcorr
 from mrf_recon.evaluation.scoring import format_table
 from mrf_recon.evaluation.sheets import contact_sheet
-from mrf_recon.features.images import load_grey, save_picture
-from mrf_recon.features.images import resized
+from mrf_recon.features.images import load_grey, resized, save_picture
 
 PAPER = {"step": 8, "size": (128, 128)}
 STATED = {
     "dense": {"window": 48, "step": 8, "pyramid": (1, 2, 4)},
     "scales": {"window": [24, 36, 48], "step": 12, "pyramid": (1, 2, 4)},
+    "small": {"window": 16, "step": 8, "pyramid": (1, 2, 4)},
     "flat": {"window": 48, "step": 8},
+    "flat1000": {"window": 48, "step": 8},
     "grid": {"window": 32, **PAPER},
     "pooled": {"window": [24, 32, 40], **PAPER},
 }
@@ -32,7 +33,7 @@ ROWS = [f"{name}:adapt" for name in STATED] + ["soft:bundled"]
 ROWS += [f"{name}:train" for name in ("dense", "scales", "flat", "vlad", "keypoints", "orb")]
 SHOWN = {
     "dense:adapt": "dense, pyramid", "scales:adapt": "three scales,\npyramid",
-    "grid:adapt": "2,000 words,\nno pyramid", "flat:train": "200 words,\nno pyramid",
+    "grid:adapt": "2,000 words,\nno pyramid", "flat:adapt": "200 words,\nno pyramid",
     "vlad:train": "VLAD", "keypoints:train": "SIFT keypoints",
 }  # fmt: skip
 
@@ -49,9 +50,11 @@ def make_model(folder, row):
 
 
 def attempt(model, vector, photo):
+    model, started = mrf_recon.load_model(model), time.process_time()
     result = mrf_recon.reconstruct(vector, model, threads=1)
-    score = xcorr(resized(result.image, photo.shape), photo)
-    return score, result.confidence, result.guessed, resized(result.image, (128, 128))
+    seconds = time.process_time() - started
+    picture, photo = resized(result.image, (128, 128)), resized(photo, (128, 128))
+    return xcorr(picture, photo), outlines(picture, photo), result.confidence, seconds, picture
 
 
 def measure(folder, split, row):
@@ -70,6 +73,11 @@ def measure(folder, split, row):
     return list(np.load(kept).values())
 
 
+def with_interval(values):
+    low, high = bootstrap_interval(values)
+    return f"{values.mean():.3f} ({low:.3f}–{high:.3f})"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -78,13 +86,13 @@ def main():
     options = parser.parse_args()
     table, pictures = {}, {}
     for row in options.only:
-        scores, confidence, guessed, pictures[row] = measure(options.folder, options.split, row)
-        low, high = bootstrap_interval(scores)
+        scores, edges, confidence, seconds, pictures[row] = measure(options.folder, options.split, row)
         table[row] = {
-            "XCORR (95% interval)": f"{scores.mean():.3f} ({low:.3f}–{high:.3f})",
+            "XCORR": with_interval(scores),
+            "outlines": with_interval(edges),
             "confidence": confidence.mean(),
             "rank correlation": spearmanr(scores, confidence).statistic,
-            "called a guess": guessed.mean(),
+            "processor seconds": np.median(seconds),
         }
         print(row, table[row], flush=True)
     print(format_table(table))
@@ -101,7 +109,7 @@ def main():
             for k in range(0, len(photos), 1 + len(photos) // 9)
         ]
         save_picture(
-            contact_sheet(columns, ["photo", *SHOWN.values()]), options.folder / "pipelines.png"
+            contact_sheet(columns, ["photo", *SHOWN.values()]), options.folder / f"{options.split}.png"
         )
 
 

@@ -25,7 +25,7 @@ from mrf_recon.inference.solution import Solution, TracePoint
 from mrf_recon.result import Arranged, Trust
 
 # In a version 2 key, this stands for any settings. Their hash covers the whole model as that
-# release held it, which can be known now only for a model that is unchanged since its file was read.
+# release held it, which can be known now only for a model that is exactly as its file has it.
 UNCHECKED = "unchecked"
 _VERSION = 3
 _NOTE, _RECORDS = "mrf_recon", ".mrf_recon"  # the PNG's text chunk, and the subfolder
@@ -122,7 +122,7 @@ def find(
 def write(
     path: Path, key: Key, image: np.ndarray, trust: Trust, arranged: Arranged | None
 ) -> Record:
-    """Save a result, with its words if they are given. The picture comes last: it marks the row done."""
+    """Save a result, and any words. The picture comes last, since it marks the row as done."""
     record: Record = {"key": str(key), "trust": astuple(trust)}
     words, solution = arranged or Arranged()
     if words is not None and solution is not None:

@@ -94,8 +94,11 @@ def draw_by_network(
         for beliefs in estimate.beliefs
     ]
     if solving.callback is not None:
-        for rounding in _improvements(roundings):
-            solving.callback(rounding.words, rounding.solution.energy)
+        try:
+            for rounding in _improvements(roundings):
+                solving.callback(rounding.words, rounding.solution.energy)
+        except KeyboardInterrupt:  # the way for a callback to stop early
+            roundings[-1] = dataclasses.replace(roundings[-1], status="interrupted")
     if renderer is not None:
         return draw_labellings(model, observation, [roundings[-1].search()], renderer, estimate)
     picture = estimate.picture

@@ -122,7 +122,7 @@ def _random_model(base: Model, paths: Sequence[Path], rng: np.random.Generator) 
     sampling = dataclasses.replace(pipeline.sampling, size=family.sampling.size, longest=320)
     samples: list[np.ndarray] = []
     while sum(map(len, samples)) < 15 * family.words or len(samples) < 30:
-        grey = sampling.prepare(load_grey(paths[rng.integers(len(paths))]))
+        grey = sampling.prepare(load_grey(paths[int(rng.integers(len(paths)))]))
         ys, xs = (np.linspace(sampling.start, side - sampling.stop, 15) for side in grey.shape)
         found = sampling.describe(grey, family.convention.library, ys, xs, sampling.window)
         samples.append(family.convention.stored(found))

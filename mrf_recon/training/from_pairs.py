@@ -85,7 +85,8 @@ def train_on_pairs(
     photos = list(map_images(reader, [pair.path for pair in pairs], workers, "reading", quiet))
     if len(photos) < _FEWEST:
         raise InputError(
-            f"there are {len(photos)} usable pairs; learning needs {_FEWEST}, and hundreds are better"
+            f"there are {len(photos)} usable pairs; learning needs {_FEWEST}, and hundreds are "
+            "better"
         )
     rows, thumbnails, sizes, seen = (np.array(column) for column in zip(*photos, strict=True))
     if len(rows) < len(pairs):
@@ -196,7 +197,7 @@ def _with_fitted_share(
     workers: Workers,
     quiet: bool,
 ) -> tuple[Model, dict[str, np.ndarray]]:
-    """The model with the direct estimate's share and the confidence fitted, and each photo's scores."""
+    """Fit the direct estimate's share and the confidence. Each photo's scores come back too."""
     results = workers.map(_try_shares, model, zip(vectors, originals, strict=True), ordered=True)
     trials = list(tqdm(results, "reconstructing", len(vectors), unit="image", disable=quiet))
     logits, scores = (np.array(column) for column in zip(*trials, strict=True))

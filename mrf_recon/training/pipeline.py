@@ -131,7 +131,7 @@ class GridTraining:
         self.info["ceiling"] = ceiling(model, zip(grids, corpus.pixels[some, 0], strict=True))
 
     def _part(self, name: str, learn: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        """A part's terms, renderers or fields, by name: kept if that was asked for, else learned."""
+        """A part's terms, renderers or fields, by name: kept if so asked, and else learned."""
         return held_by(self.kept[name], name) if name in self.kept else learn()
 
     @cached_property

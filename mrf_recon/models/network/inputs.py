@@ -1,4 +1,4 @@
-"""What the network is given. The arrays are NumPy's in reconstruction, and PyTorch's in training."""
+"""What the network is given: NumPy's arrays in reconstruction, and PyTorch's in training."""
 
 import math
 from typing import NamedTuple

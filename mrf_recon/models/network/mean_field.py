@@ -128,7 +128,7 @@ class MeanField:
         self.checks = self._judge("check")
 
     def finish(self, labellings: Labellings | None) -> tuple[Tensor, Tensor]:
-        """The (batch, 4 × rows, 4 × cols) pictures, and the logit of the XCORR to expect of each."""
+        """The (batch, 4 × rows, 4 × cols) pictures less 0.5, and the logits of their XCORR."""
         if labellings is not None:
             self._take_in(labellings)
         rounds = len(self.weights["query"])
@@ -221,7 +221,7 @@ class MeanField:
         quarter = layers.enlarge(self._linear(half, "paint_quarter"))
         edges = layers.convolve(quarter, weights["paint_edges"], weights["paint_edges_bias"])
         grey = self._linear(layers.join([quarter, layers.relu(edges)]), "paint_grey")
-        return grey[..., 0] / 8  # about mid-grey, which the caller adds at full precision
+        return grey[..., 0] / 8  # which brings features of size 1 near to a picture's range
 
     def _judge(self, name: str) -> Tensor:
         """Logits about the whole picture."""

@@ -90,7 +90,7 @@ class Reading:
         return picture, float(expected[0]), beliefs
 
     def _rows(self, words: np.ndarray) -> np.ndarray:
-        """Each word's row of the centroids. A word that the bag lacks has no weight, so any does."""
+        """Each word's row of the centroids. A word that the bag lacks has weight 0, and any row."""
         return np.searchsorted(self.bag.words, words).clip(max=len(self.bag.words) - 1)
 
 

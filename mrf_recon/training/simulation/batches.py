@@ -89,13 +89,13 @@ def scrambled_truth(pipeline: Pipeline, encoded: Encoded, rng: np.random.Generat
     """A cheap stand-in for searches: true grids in which some fragments have been moved."""
     device = encoded.words.device
     batch, searches = len(encoded.words), int(rng.integers(1, 4))
-    shape = np.array(pipeline.layout.geometry.shape)
+    shape = pipeline.layout.geometry.shape
 
     def uniform(*sizes: int) -> torch.Tensor:
         return torch.rand(sizes, device=device)
 
     sites = sent(np.indices(shape).reshape(2, -1).T, device)
-    sides = sent(shape, device)
+    sides = sent(np.array(shape), device)
     seeds = uniform(batch, searches, _FRAGMENTS, 1, 2) * sides
     fragment = (sites - seeds).square().sum(-1).argmin(2)  # (batch, searches, sites)
     moved = uniform(batch, searches, _FRAGMENTS, 1) < 1.4 * uniform(batch, 1, 1, 1) - 0.2
@@ -127,7 +127,7 @@ def _truth(
     n_words: int,
     rng: np.random.Generator,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The words of a window at each slot's site, as entries of its cell's list, and their weights."""
+    """The words of a window at each slot's site, as entries of its cell's list, with weights."""
     # A site stands for an area, so the window is taken from anywhere in that.
     points = _points_at_sites(pipeline, rng.uniform(-0.5, 0.5, 2))
     point_of_slot = sent(points[canvas.sites_of_cell], listed.device)

@@ -125,7 +125,9 @@ def draw_pipeline(
     while (
         math.prod(level) * words > _MOST_VALUES
         or (coarse_only and is_fine(level))
-        or not np.bincount(cells_of(*centres, size, level), minlength=math.prod(level)).all()
+        or not np.bincount(
+            cells_of(centres[0], centres[1], size, level), minlength=math.prod(level)
+        ).all()
         or not sampling.layout(size, level).cell_sizes.all()
     ):
         level = (1, 1) if coarse_only else (max(level[0] // 2, 1), max(level[1] // 2, 1))

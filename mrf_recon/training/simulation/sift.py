@@ -114,7 +114,7 @@ def _filters(
     if library == "lazebnik":
         smooth, slope = (filtered(smooth, k, cv2.BORDER_CONSTANT) for k in lazebnik_filters())
     else:
-        slope = np.gradient(smooth, axis=0)
+        slope = np.asarray(np.gradient(smooth, axis=0))
     if library == "opencv":  # it has no gradients at the outermost pixels
         smooth[[0, -1]] = slope[[0, -1]] = 0
     of_steps = slope[:, ::-1].cumsum(axis=1)[:, ::-1]

@@ -80,7 +80,7 @@ class Simulator:
         self.photos, self.families, self.device = photos, families, photos.device
         self.vocabularies = [sent(centroids, self.device) for centroids in vocabularies]
         self.plain = [
-            sent(family.convention.plain(np.float32(centroids)), self.device)
+            sent(family.convention.plain(centroids.astype(np.float32)), self.device)
             for family, centroids in zip(families, vocabularies, strict=True)
         ]
 
