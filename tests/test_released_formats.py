@@ -78,11 +78,15 @@ def test_a_version_2_model_keeps_what_it_learned_from_its_pairs(name, tmp_path):
         )
         result = mrf_recon.reconstruct(vector, model)
         if name == "opaque":
-            assert result.confidence == pytest.approx(EXPECTED_SECOND["opaque confidence"], abs=1e-4)
+            assert result.confidence == pytest.approx(
+                EXPECTED_SECOND["opaque confidence"], abs=1e-4
+            )
         else:
             gates = np.load(SECOND / "dense.npz")["finish/cells/gates"]
             np.testing.assert_array_equal(model.info["version 2 blend"]["gates"], gates)
-            assert model.direct_share == pytest.approx(max(gates[8, 0], 0) / gates[2::3, 0].clip(0).sum())
+            assert model.direct_share == pytest.approx(
+                max(gates[8, 0], 0) / gates[2::3, 0].clip(0).sum()
+            )
 
 
 @pytest.mark.parametrize("name", ["dense", "opaque", "bundled", "pyramid"])

@@ -80,7 +80,9 @@ def test_the_nearest_words_are_those_of_brute_force():
     rng = np.random.default_rng(0)
     rows, centroids = rng.random((50, 128), np.float32), rng.random((30, 128), np.float32)
     order = np.argsort(np.square(rows[:, None] - centroids).sum(axis=2), axis=1)
-    np.testing.assert_array_equal(nearest(torch.tensor(rows), torch.tensor(centroids), 3), order[:, :3])
+    np.testing.assert_array_equal(
+        nearest(torch.tensor(rows), torch.tensor(centroids), 3), order[:, :3]
+    )
 
 
 def test_an_uncropped_view_is_the_photo(shelf):

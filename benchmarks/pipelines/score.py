@@ -86,7 +86,9 @@ def main():
     options = parser.parse_args()
     table, pictures = {}, {}
     for row in options.only:
-        scores, edges, confidence, seconds, pictures[row] = measure(options.folder, options.split, row)
+        scores, edges, confidence, seconds, pictures[row] = measure(
+            options.folder, options.split, row
+        )
         table[row] = {
             "XCORR": with_interval(scores),
             "outlines": with_interval(edges),
@@ -109,7 +111,8 @@ def main():
             for k in range(0, len(photos), 1 + len(photos) // 9)
         ]
         save_picture(
-            contact_sheet(columns, ["photo", *SHOWN.values()]), options.folder / f"{options.split}.png"
+            contact_sheet(columns, ["photo", *SHOWN.values()]),
+            options.folder / f"{options.split}.png",
         )
 
 

@@ -24,7 +24,7 @@ _SETTING_WIDTH, _JUDGE_WIDTH = 64, 128
 
 def shapes(width: int, rounds: int) -> dict[str, tuple[int, ...]]:
     """The shape of every weight. A matrix is (outputs, inputs), and a third axis goes by round."""
-    wide, half, quarter = 2 * width, width // 2, max(width // 6, 8)
+    wide, half, quarter = 2 * width, width // 2, min(max(width // 6, 8), 16)
     mixings, revisions = rounds + 1, rounds // 2
     return {
         "word_mean": (128,),
