@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import logging
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -15,7 +16,7 @@ from tqdm import tqdm
 
 from mrf_recon._utils.files import PathLike
 from mrf_recon._utils.parallel import Workers
-from mrf_recon.api import check_settings, rebuild
+from mrf_recon.api import VocabularyWarning, check_settings, rebuild
 from mrf_recon.errors import InputError
 from mrf_recon.features.bag import Bag, is_fine
 from mrf_recon.features.coding import Form
@@ -30,6 +31,7 @@ from mrf_recon.models import version1, version2
 from mrf_recon.models.drawing import draw_labellings, network_draws, observe
 from mrf_recon.models.loading import ModelLike, as_model, is_bundled, load_model
 from mrf_recon.models.model import Model
+from mrf_recon.models.polarity import INVERTED, look_inverted
 from mrf_recon.models.search import Search, Solving
 from mrf_recon.models.trust import trust_of
 from mrf_recon.result import Arranged, Reconstruction, Trust
@@ -118,15 +120,15 @@ class Job:
         model = self.model
         renderer = model.renderer_name(self.renderer) if model.renderers else None
         settings = read_config(self.config), renderer, int(self.seed)
-        first, second = version1.digests(vars(model)), model.former_digest
+        first, second = version1.digests(vars(model)), model.former_digests
         if is_bundled(model):  # it stands in for the models that were bundled before it
             first = [version2.BUNDLED_DIGESTS[1]]
-            second = version2.BUNDLED_DIGESTS[2] if model is load_model() else None
+            second = (version2.BUNDLED_DIGESTS[2],) if model is load_model() else ()
         levels = model.word_features.coding.pyramid.levels if first else ()
         sides = tuple(rows for rows, _ in levels)
         return {
             1: [_digest((digest, *settings, sides)) for digest in first] or [""],
-            2: [_digest((second, *settings)) if second else UNCHECKED],
+            2: [_digest((digest, *settings)) for digest in second] or [UNCHECKED],
         }
 
     def saved(self, item: BatchItem, values: ArrayLike, key: Key, record: Record) -> BatchItem:
@@ -250,6 +252,9 @@ def reconstruct_many(
             "%d pictures from release 0.2 are kept as they were drawn; --overwrite redraws them"
         )
         log.warning(message, unchecked)
+
+    if look_inverted(job.model, [values for values, _ in pending.values()]):
+        warnings.warn(INVERTED, VocabularyWarning, stacklevel=2)
 
     tasks = ((row, values) for row, (values, _) in pending.items())
     # The network spends its time in NumPy, where threads run side by side and share one model.

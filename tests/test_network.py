@@ -256,3 +256,19 @@ def test_the_record_of_seen_photos_knows_copies_and_no_others():
         smaller = cv2.resize(grey, None, None, 0.7, 0.7, cv2.INTER_AREA)
         copy = cv2.imdecode(cv2.imencode(".jpg", smaller)[1], cv2.IMREAD_GRAYSCALE)
         assert was_seen(copy, seen) == (k % 2 == 0)
+
+
+def test_a_vocabulary_whose_bins_start_at_minus_pi_is_named_as_the_cause(words, vector, recwarn):
+    turned = np.roll(words.reshape(-1, 16, 8), 4, axis=2).reshape(-1, 128)
+    crops = [grey[:, k : k + 220] for grey in GREYS for k in (0, 25, 50)]
+    vectors = list(map(vector, crops))
+
+    def warned(vocabulary, **options):
+        recwarn.clear()
+        model = mrf_recon.adapt(vocabulary, window=48, step=8, pyramid=(1, 2, 4), **options)
+        mrf_recon.reconstruct_many(vectors, model=model, progress=False)
+        return any("may start at −π" in str(one.message) for one in recwarn)
+
+    assert warned(turned)
+    assert not warned(words)
+    assert not warned(turned, examples=[(crops[0], vectors[0])])

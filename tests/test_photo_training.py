@@ -59,9 +59,9 @@ def test_the_features_are_a_resnets(resnet):
 
 
 def test_a_photo_is_trained_saved_and_drawn(resnet, photos, tmp_path):
-    for k in range(6):
+    for k in range(8):
         (tmp_path / "photos" / str(k % 2)).mkdir(parents=True, exist_ok=True)
-        crop = Image.open(photos["coffee"]).crop((60 * k, 50, 60 * k + 250, 300))
+        crop = Image.open(photos["coffee"]).crop((45 * k, 50, 45 * k + 250, 300))
         crop.save(tmp_path / "photos" / str(k % 2) / f"{k}.jpg")
     recipe = TINY_RECIPE | {
         "views": {"count": 4, "with_pixels": 3, "balanced": True},
@@ -98,7 +98,7 @@ def test_a_missing_network_is_refused_before_any_work(corpus, tmp_path):
 
 
 @pytest.mark.parametrize("geometry", [Geometry(), Geometry(96, 152, 32, 8)])
-def test_the_numpy_photo_equals_the_trained_one(geometry, model, monkeypatch):
+def test_the_numpy_photo_equals_the_trained_one(geometry, model, monkeypatch, unrounded):
     torch.manual_seed(0)
     draft = model.renderers["decoder"]
     network = photo.Network(draft, geometry, 12)

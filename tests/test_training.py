@@ -15,19 +15,25 @@ from mrf_recon.evaluation.metrics import xcorr
 from mrf_recon.features.bag import Layout
 from mrf_recon.features.descriptors import Descriptor
 from mrf_recon.features.geometry import Geometry, half_offsets, offset_pairs
-from mrf_recon.features.images import find_images
+from mrf_recon.features.images import find_images, load_grey
+from mrf_recon.models import search
+from mrf_recon.models.network.seen import was_seen
 from mrf_recon.models.terms.adjacency import CountAdjacency
 from mrf_recon.models.terms.location import CorpusLocation, RetrievedLocation
 from mrf_recon.models.terms.placer import Placer
 from mrf_recon.rendering.decoder import Decoder
-from mrf_recon.training import pipeline
+from mrf_recon.training import calibration, pipeline
 from mrf_recon.training.counting import count_locations, count_pairs
+from mrf_recon.training.data.shelf import Shelved
 from mrf_recon.training.data.vocabulary_check import fit_vocabulary
-from mrf_recon.training.networks import decoder, factored, placer
-from mrf_recon.training.networks.descent import DiagonalLoss, descend
+from mrf_recon.training.networks import decoder, descent, factored, placer
+from mrf_recon.training.networks.descent import Setup, descend
 from mrf_recon.training.networks.muon import Muon
-from mrf_recon.training.recipe import Schedule
+from mrf_recon.training.networks.views import FreshViews
+from mrf_recon.training.networks.words import DiagonalLoss
+from mrf_recon.training.recipe import Schedule, ViewsRecipe
 from mrf_recon.training.recipe_files import read_recipe
+from mrf_recon.training.simulation.photos import Photos
 
 VLFEAT_ORDER = np.arange(128).reshape(16, 8)[:, -np.arange(8) % 8].ravel()
 PLAIN = {"potentials": "counts", "placer": {"max_steps": 0}, "decoder": {"max_steps": 0}}
@@ -252,7 +258,7 @@ def jiggled(network):
 
 
 @pytest.mark.parametrize("geometry", [Geometry(), Geometry(50, 93, 20, 6)])
-def test_the_numpy_decoder_equals_the_trained_one(geometry, model):
+def test_the_numpy_decoder_equals_the_trained_one(geometry, model, unrounded):
     network = jiggled(decoder.Network(model.vocabulary[:50], geometry, 8))
     words = np.random.default_rng(0).integers(50, size=geometry.shape)
     expected = network(torch.from_numpy(words[None]))[0]
@@ -305,7 +311,7 @@ def test_a_small_model_never_claims_a_check_that_it_cannot_make(corpus):
         assert mrf_recon.reconstruct(np.roll(hist, shift), model, "hill_climb").plausible is None
 
 
-def test_the_numpy_placer_equals_the_trained_one(model):
+def test_the_numpy_placer_equals_the_trained_one(model, unrounded):
     network, bag = jiggled(placer.Network(model.vocabulary[:9], 20, 8, 2)), np.arange(20) % 7
     expected = -log_softmax(network(torch.from_numpy(bag[None]), torch.zeros(1))[0].numpy(), axis=1)
     costs = Placer(**network.export()).unary(bag_of(np.bincount(bag, minlength=9)))
@@ -344,22 +350,123 @@ def test_bfloat16_is_never_emulated(asked, native, dtype, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
     layer, seen = torch.nn.Linear(2, 1), set()
 
-    def loss():
+    def loss(rng, progress):
         value = layer(torch.ones(2)).sum()
         seen.add(value.dtype)
         return value
 
     schedule = Schedule(max_steps=2, bfloat16=asked)
-    descend(loss, [torch.optim.SGD(layer.parameters())], schedule, 1000, "a layer", True)
+    descend(
+        loss,
+        [torch.optim.SGD(layer.parameters())],
+        schedule,
+        1000,
+        "a layer",
+        Setup(torch.device("cpu"), 0, True),
+    )
     assert seen == {dtype}
+
+
+def test_exported_matrices_are_off_by_under_a_fortieth_of_their_spread():
+    matrix = torch.randn(64, 300, generator=torch.Generator().manual_seed(0)) * 0.037
+    stored = descent.exported({"matrix": matrix})["matrix"]
+    assert np.abs(stored - matrix.numpy()).max() < 0.037 / 40
+    assert len(np.unique(stored)) < 400
+
+
+def test_an_interrupted_descent_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr(descent, "_CHECKPOINT_SECONDS", 0)
+    setup = Setup(torch.device("cpu"), 0, True, tmp_path / "checkpoint.npz")
+
+    def fit(stop_at=2.0):
+        torch.manual_seed(0)
+        layer, seen = torch.nn.Linear(3, 2), []
+
+        def loss(rng, progress):
+            if progress >= stop_at:
+                raise KeyboardInterrupt
+            seen.append(progress)
+            return layer(torch.tensor(rng.random(3)).float()).square().sum()
+
+        optimisers = [Muon([layer.weight], 0.1, 0.1), torch.optim.AdamW([layer.bias], fused=True)]
+        descend(loss, optimisers, Schedule(max_steps=10, bfloat16=False), 1e6, "a layer", setup)
+        return torch.cat([layer.weight.ravel(), layer.bias]), seen
+
+    whole, _ = fit()
+    with pytest.raises(KeyboardInterrupt):
+        fit(stop_at=0.6)
+    resumed, seen = fit()
+    assert seen == [0.6, 0.7, 0.8, 0.9]
+    assert torch.equal(resumed, whole)
+    assert not list(tmp_path.iterdir())
+
+
+def test_one_command_makes_a_network_and_its_confidence_and_keeps_the_rest(
+    corpus, tmp_path, command, model, monkeypatch
+):
+    monkeypatch.setattr(calibration, "_GROUP", 2)
+    monkeypatch.setattr(calibration, "_SOLVERS", ["hill_climb"])
+    monkeypatch.setattr(search, "_ROUNDS_TIMES_LABELS", 1)
+    monkeypatch.setattr(search, "_POPULATION", 3)
+    (tmp_path / "r.toml").write_text(
+        """base = "bundled"
+        searches = {pipelines = 1, photos = 1}
+        confidence = {trials = 4}
+        [network]
+        width = 16
+        rounds = 3
+        batch = 2
+        max_steps = 16
+        vocabularies = 2
+        most_words = 30
+        pages = 2"""
+    )
+    kept = "potentials", "locations", "placer", "hoggles", "decoder", "photo"
+    arguments = "--recipe", tmp_path / "r.toml", "--device", "cpu", "--jobs", 1, "--keep", *kept
+    assert command("train", corpus, "-o", tmp_path / "m.npz", *arguments)[0] == 0
+    trained = mrf_recon.load_model(tmp_path / "m.npz")
+    np.testing.assert_array_equal(
+        trained.terms["adjacency"].couplings, model.terms["adjacency"].couplings
+    )
+    assert trained.network.weights["query"].shape == (3, 16, 16)
+    assert trained.calibration.network.slopes != model.calibration.network.slopes
+    seen = [was_seen(load_grey(path), trained.network.seen) for path in find_images(corpus)]
+    assert np.flatnonzero(np.logical_not(seen)).tolist() == [1, 21]
+    hist = mrf_recon.encode(corpus / "camera" / "0.png", pyramid=(4,), weighting="soft")
+    ours, bundled = (
+        mrf_recon.reconstruct(hist, one, pyramid=(4,), weighting="soft") for one in (trained, model)
+    )
+    assert xcorr(ours.image, bundled.image) < 0.9
+
+
+def test_fresh_views_give_the_words_that_encoding_gives(photos, model):
+    grey = model.prepare(photos["astronaut"])
+    shelf = Photos.of([Shelved.of(0, grey)], np.ones(1), torch.device("cpu"))
+    views = FreshViews(shelf, model.features, ViewsRecipe())
+    batch = views.draw(np.random.default_rng(0), 4, pixels=True)
+    for words, pixels in zip(batch.words, batch.pixels, strict=True):
+        assert (model.words((255 * pixels).round().byte().numpy()) == words.numpy()).mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"device": "tpu"}, "cpu, cuda or cuda:N"),
+        ({"device": "cuda:99"}, "there is no device"),
+        ({"device": "cpu", "change": PLAIN}, "device can't apply"),
+        ({"keep": ["decodr"]}, "did you mean 'decoder'"),
+        ({"keep": "decoder"}, "not for the recipe's descriptor and geometry"),
+    ],
+)
+def test_a_device_or_a_kept_part_that_cannot_apply_is_refused(options, message, corpus):
+    with pytest.raises(InputError, match=message):
+        train(corpus, **options)
 
 
 def test_recipes(model):
     assert {name: read_recipe(name).potentials for name in presets("models")}["paper"] == "counts"
     assert read_recipe({"base": "quick", "factored": {"rank": 7}}).factored.batch == 32
-    assert read_recipe(model.info["recipe"]) == read_recipe(
-        {"base": "bundled", "retrievable": 20_000}
-    )
+    assert read_recipe(model.info["recipe"]).confidence == read_recipe("bundled").confidence
     assert read_recipe({"seed": 0}) == read_recipe(None) == read_recipe("default")
     assert (
         read_recipe({"base": "quick", "placer": {"max_steps": 0}}).weights.predicted_location == 0

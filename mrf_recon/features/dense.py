@@ -41,6 +41,7 @@ class DenseFeatures(WordFeatures):
     repeats : (K,) how much each word tends to repeat, to fill out a binary histogram.
     usual_size : a photo's size, when a vector does not show it.
     start_known : false if the first centre is a guess, which a vector's total may correct.
+    bins_assumed : false once an example has shown at which angle the orientation bins start.
     """
 
     convention: Convention
@@ -48,6 +49,7 @@ class DenseFeatures(WordFeatures):
     repeats: np.ndarray
     usual_size: Size = USUAL_SIZE
     start_known: bool = True
+    bins_assumed: bool = True
 
     def __str__(self) -> str:
         return f"{len(self.vocabulary)} {self.convention.library} words, {self.sampling}"

@@ -61,9 +61,9 @@ def _bundled() -> Model:
 def _read(path: Path) -> Model:
     fields = store.read_fields(path)
     try:
-        former_digest = fields.pop("former_digest", None)
+        former_digests = fields.pop("former_digests", ())
         model = Model(**fields)
-        object.__setattr__(model, "former_digest", former_digest)  # no copy inherits it
+        object.__setattr__(model, "former_digests", former_digests)  # no copy inherits them
         if model.terms:
             expect("vocabulary", model.vocabulary, None, None)
         for part in (*model.terms.values(), *model.renderers.values(), model.network):

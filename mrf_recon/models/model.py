@@ -56,7 +56,7 @@ class Model:
     network, calibration : draw any bag of SIFT words, and give the confidence. A model without its
         own uses the bundled model's.
     confidence_shift : added to the logit of every confidence, to fit the user's own examples.
-    former_digest : the `digest` that the model had in format version 2, if it is unchanged since.
+    former_digests : what `digest` gave in format version 2, if the model is unchanged since.
     """
 
     features: GridFeatures | DenseFeatures | OpaqueFeatures
@@ -69,7 +69,7 @@ class Model:
     network: Network | None = None
     calibration: Calibration | None = None
     confidence_shift: float = 0.0
-    former_digest: str | None = field(default=None, init=False)
+    former_digests: tuple[str, ...] = field(default=(), init=False)
 
     def __post_init__(self) -> None:
         for name in self.terms:

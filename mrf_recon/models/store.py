@@ -109,7 +109,7 @@ def _build(archive: Any) -> Fields:
     if version <= 2:
         header = version2.upgrade(header, archive)
     if version == 2:
-        header["former_digest"] = version2.digest(archive)
+        header["former_digests"] = version2.digests(archive)
     arrays: dict[str, np.ndarray] = {}
 
     def revive(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Format version 2, in which a model could hold a shader and the blends that used it."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,15 +12,28 @@ BUNDLED_DIGESTS = {
     1: "14f850eac1544303009d3875a0efd9255624e200427964cb3f95c51e47be3e02",
     2: "b16b5244040e9f21bb6b455ac87af589c4a9dcd58c0613799a6f91b485146489",
 }
+_FLOATS = "step", "start", "stop", "blur", "angle"  # of a sampling
 _BANDS = 3  # a blend weighted each picture in so many bands of frequency, the coarsest last
 
 
-def digest(archive: Mapping[str, np.ndarray]) -> str:
-    """The hash by which a version 2 batch folder knows the model in this file."""
-    found = hashlib.sha256()
-    for array in archive.values():
-        found.update(array.tobytes())
-    return found.hexdigest()
+def digests(archive: Mapping[str, np.ndarray]) -> tuple[str, ...]:
+    """The hashes by which a version 2 batch folder may know the model in this file.
+
+    One is of the model as it was saved. The other is of the model as it was opened again, when its
+    lengths in pixels had all become floats.
+    """
+    as_saved = archive["header"].tobytes()
+    header = json.loads(as_saved)
+    if sampling := header["features"].get("sampling"):
+        convention = header["features"]["convention"]
+        convention["length"] = float(convention["length"])
+        sampling["windows"] = list(map(float, sampling["windows"]))
+        sampling |= {name: float(sampling[name]) for name in _FLOATS}
+    found = [hashlib.sha256(as_saved), hashlib.sha256(json.dumps(header).encode())]
+    for array in (archive[name] for name in archive if name != "header"):
+        for digest in found:
+            digest.update(array.tobytes())
+    return tuple(digest.hexdigest() for digest in found)
 
 
 def upgrade(header: dict[str, Any], archive: Mapping[str, np.ndarray]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """One self-contained web page that says what a set of features gives away."""
 
 import json
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
@@ -8,6 +9,7 @@ from typing import Unpack
 from mrf_recon._utils.files import PathLike
 from mrf_recon._utils.outputs import check_output, is_stream, write_text
 from mrf_recon._utils.parallel import Workers
+from mrf_recon.api import VocabularyWarning
 from mrf_recon.applications.audit.attack import Attack
 from mrf_recon.applications.audit.comparison import FEWEST, Comparison
 from mrf_recon.applications.audit.findings import Finding, Findings
@@ -21,6 +23,7 @@ from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.formats.pairs import FeaturesLike
 from mrf_recon.inference.registry import ConfigLike
 from mrf_recon.models.loading import ModelLike, as_model
+from mrf_recon.models.polarity import INVERTED, look_inverted
 
 
 def report(
@@ -78,6 +81,8 @@ def report(
         subjects = reader.pairs(files, features, index_base, key)
     if subjects and defences:
         _check_enough(subjects)
+    if look_inverted(job.model, [subject.values for subject in subjects]):
+        warnings.warn(INVERTED, VocabularyWarning, stacklevel=2)
     gallery = reader.files(others, None, None)
     findings = Findings.of(_drawn(subjects, attack, reader), gallery)
     comparison = None

@@ -99,7 +99,8 @@ def adapt(
     else:
         pairs = _examples(examples)
         pipeline = features_of_examples(centroids, reference, descriptor, stated, form, pairs)
-        features, checked = pipeline.features, pipeline.report
+        features = dataclasses.replace(pipeline.features, bins_assumed=False)
+        checked = pipeline.report
     plain = features.convention.plain(centroids)
     model = carried_model(dataclasses.replace(features, repeats=repeat_odds(plain)))
     found = "\n".join(f"{name:12}{text}" for name, text in describe(features).items()) + checked

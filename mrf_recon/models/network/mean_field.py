@@ -16,6 +16,7 @@ from mrf_recon.models.network.inputs import Bags, Conditions, Labellings
 from mrf_recon.rendering.layers import Layers, Tensor
 
 CHECKS = ("shuffled", "misread", "negative")
+NEGATIVE_SHARE = 0.08  # of the scenes in training, and so that check's prior
 FIRST_ROUNDS = 2  # before the checks, and before any search's labellings are shown
 _SINKHORN_STEPS = 2
 _HEAD_WIDTH = 32  # channels of one head of attention

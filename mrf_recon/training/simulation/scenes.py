@@ -6,13 +6,14 @@ import numpy as np
 import torch
 
 from mrf_recon.features.sampling import Size
+from mrf_recon.models.network.mean_field import NEGATIVE_SHARE
 from mrf_recon.training.data.shelf import SIDE
 from mrf_recon.training.networks.devices import sent
 from mrf_recon.training.simulation.photos import Frames, Photos, toned
 
 # Shares of the scenes. They are set by judgement: enough of each to be learned, while most scenes
 # stay framed as a photographer would frame them.
-_UNCROPPED, _QUARTER_TURNED, _NEGATIVE, _NOISY = 0.05, 0.1, 0.08, 0.15
+_UNCROPPED, _QUARTER_TURNED, _NOISY = 0.05, 0.1, 0.15
 _ON_PLAIN_GROUND, _ON_ANOTHER_PHOTO = 0.08, 0.12
 _MIN_CROP = 0.4
 _ASPECT_SPREAD = 0.25  # of the logarithm: how near to the scene's aspect its photo's tends to be
@@ -55,7 +56,7 @@ def draw_scenes(
 
     noise = rng.uniform(0.5, 4, batch) * (rng.random(batch) < _NOISY)
     greys = (greys + _column(noise, greys) * torch.randn_like(greys)).clamp(0, 255)
-    negative = rng.random(batch) < _NEGATIVE
+    negative = rng.random(batch) < NEGATIVE_SHARE
     greys = toned(greys, rng)
     return Scenes(torch.where(_column(negative, greys), 255 - greys, greys), negative)
 
