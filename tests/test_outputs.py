@@ -1,5 +1,6 @@
 """Nothing is lost, on this machine or on others."""
 
+import json
 import os
 import shutil
 import stat
@@ -15,6 +16,7 @@ import pytest
 from helpers import random_mrf
 
 import mrf_recon
+from mrf_recon._utils import partial_files
 from mrf_recon._utils.outputs import atomic_write, remove_partial_files, write_text
 
 TINY = Path(__file__).with_name("version1") / "factored.npz"
@@ -92,6 +94,7 @@ def test_a_command_replaces_its_own_output(arguments, command, photos, monkeypat
     assert [command(*arguments.split(), "--model", TINY, *quick)[0] for _ in range(2)] == [0, 0]
 
 
+@pytest.mark.usefixtures("either_kind_of_partial_file")
 @pytest.mark.parametrize("mode", [0o600, 0o640, 0o755])
 def test_a_replaced_file_keeps_its_mode(mode):
     Path("a").touch()
@@ -121,12 +124,111 @@ def test_a_redirected_descriptor_keeps_what_its_file_held():
     assert Path("log").read_text() == "before\nafter"
 
 
+@pytest.fixture(params=["unnamed", "named"])
+def either_kind_of_partial_file(request, monkeypatch):
+    if request.param == "named":
+        monkeypatch.setattr(partial_files, "_open_unnamed", lambda *_: None)
+
+
+@pytest.mark.usefixtures("either_kind_of_partial_file")
 def test_only_abandoned_partial_files_are_removed():
     (abandoned := Path(f".{'a' * 32}.partial")).touch()
     with atomic_write("stage") as stream:
         stream.write(b"mine")
         remove_partial_files(Path())
     assert (abandoned.exists(), Path("stage").read_bytes()) == (False, b"mine")
+
+
+KILLED_WRITER = """
+import os
+from mrf_recon._utils import outputs, partial_files
+if {named}:
+    partial_files._open_unnamed = lambda *_: None
+with outputs.atomic_write("out/a") as stream:
+    stream.write(bytes(100_000))
+    os._exit(9)
+"""
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_killed_write_leaves_nothing_for_good(named):
+    assert python(KILLED_WRITER.format(named=named)).returncode == 9
+    assert len(list(Path("out").iterdir())) == (named or sys.platform != "linux")
+    write_text("out/b", "another file")
+    assert list(Path("out").iterdir()) == [Path("out/b")]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "encode a.png -o loop.npy",
+        "encode a.png -o loop/h.npy",
+        "encode loop.png -o new.npy",
+        "solve a.uai -o loop",
+        "solve loop",
+        "solve a.uai --config loop.toml",
+        "demo -o loop.png",
+        "reconstruct h.npy -o loop.png",
+        "reconstruct h.npy h.npy -o loop",
+        "reconstruct h.npy --model loop.npz -o new.png",
+        "animate h.npy -o loop.gif",
+        "report a.png -o loop.html",
+        "report a.png -o loop",
+        "report loop -o new.html",
+        "evaluate loop -o new",
+        "evaluate . --limit 1 -o loop",
+        "train . -o loop.npz",
+        "train loop -o new.npz",
+        "adapt h.npy --window 48 --step 8 -o loop.npz",
+    ],
+)
+def test_a_loop_of_links_is_a_clear_error(arguments, command, photos, hist):
+    shutil.copyfile(photos["horse"], "a.png")
+    np.save("h.npy", hist)
+    mrf_recon.write_uai(random_mrf(0), "a.uai")
+    Path("back").symlink_to("loop")
+    Path("loop").symlink_to("back")
+    for suffix in ("npy", "png", "gif", "html", "json", "npz", "toml"):
+        Path(f"loop.{suffix}").symlink_to("loop")
+    code, _, err = command(*arguments.split())
+    assert (code, "links form a loop" in err) == (2, True), err
+
+
+def other_tables(n_words):
+    rng = np.random.default_rng(0)
+    return {
+        "vocabulary": rng.random((n_words, 128), np.float32),
+        "vocabulary by columns": rng.integers(256, size=(128, n_words), dtype=np.int32),
+        "short descriptors": rng.random((n_words, 32)),
+        "labels": rng.integers(10, size=40),
+        "as many labels as words": rng.integers(10, size=n_words, dtype=np.int32),
+        "picture": rng.integers(256, size=(30, 40), dtype=np.uint8),
+        "pictures": rng.integers(256, size=(5, 8, 8, 3), dtype=np.uint8),
+        "flat pictures": rng.integers(256, size=(5, n_words), dtype=np.int32),
+    }
+
+
+@pytest.mark.parametrize("kind", other_tables(1))
+@pytest.mark.parametrize("suffix", ["npy", "csv", "txt", "json"])
+def test_encode_replaces_no_other_table_of_numbers(kind, suffix, command, photos):
+    table = other_tables(len(mrf_recon.load_model(TINY).vocabulary))[kind]
+    path = Path(f"mine.{suffix}")
+    if suffix == "npy":
+        np.save(path, table)
+    elif suffix == "json":
+        path.write_text(json.dumps(table.tolist()))
+    else:
+        np.savetxt(path, table.reshape(len(table), -1), "%g", "," if suffix == "csv" else " ")
+    before = path.read_bytes()
+    code, _, err = command("encode", photos["horse"], "--model", TINY, "-o", path)
+    assert (code, "another name" in err, path.read_bytes()) == (2, True, before)
+
+
+@pytest.mark.parametrize("form", ["", "--pyramid 1,2", "--weighting sqrt", "--weighting soft"])
+@pytest.mark.parametrize("name", ["h.npy", "h.tsv", "h.json"])
+def test_encode_replaces_its_histograms_of_other_photos(name, form, command, photos):
+    for images in ([photos["horse"], photos["camera"]], [photos["camera"]], [photos["horse"]]):
+        assert command("encode", *images, "--model", TINY, *form.split(), "-o", name)[0] == 0
 
 
 def test_workers_end_with_a_killed_parent():

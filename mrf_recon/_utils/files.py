@@ -15,6 +15,7 @@ PathLike = str | os.PathLike[str]
 def find_files(folder: PathLike, suffixes: Collection[str], what: str) -> list[Path]:
     """The files below `folder` with these suffixes in any case, sorted, less hidden ones."""
     root = Path(folder)
+    limits.refuse_link_loop(root)
     if not root.is_dir():
         raise InputError(f"{folder}: no such folder")
     paths: list[Path] = []

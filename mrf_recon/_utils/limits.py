@@ -1,5 +1,6 @@
 """The largest inputs accepted. Each is checked before the memory is asked for."""
 
+import errno
 from pathlib import Path
 
 from mrf_recon.errors import InputError
@@ -34,8 +35,18 @@ def check_memory(what: str, needed_bytes: float, limit: int = PROBLEM_BYTES) -> 
         )
 
 
+def refuse_link_loop(path: Path) -> None:
+    """Refuse a path that symbolic links lead round in a circle. It need not exist."""
+    try:
+        path.stat()
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise InputError(f"{path}: its symbolic links form a loop") from None
+
+
 def check_file(path: Path) -> None:
     """Refuse a file that is missing or too large to read."""
+    refuse_link_loop(path)
     if not path.is_file():
         raise InputError(f"{path}: {'is a folder' if path.is_dir() else 'no such file'}")
     check_memory(f"{path}: reading this file", path.stat().st_size, FILE_BYTES)

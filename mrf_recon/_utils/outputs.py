@@ -3,16 +3,16 @@
 import os
 import re
 import shutil
-import stat
-import sys
 import tempfile
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from mrf_recon._utils import limits
 from mrf_recon._utils.files import PathLike
+from mrf_recon._utils.partial_files import remove_partial_files as remove_partial_files
+from mrf_recon._utils.partial_files import replacing
 from mrf_recon.errors import InputError
 
 # How each kind of output starts.
@@ -21,12 +21,12 @@ KINDS = {
     "model file": rb"PK\x03\x04.{26}header\.npy",
     "picture": rb"\x89PNG|\xff\xd8\xff|GIF8|BM|II\*\0|MM\0\*|RIFF....WEBP|P[1-6]\s"
     rb"|\0\0\0.(ftyp|jP)",
-    "histogram file": rb"\x93NUMPY(?![^}]*f\d[^}]*\b128\b)|[-+\d.e,\s\[\]]*\Z",  # not centroids
-    "list of labels": rb"[\d ]*\s*\Z",
+    "list of labels": rb"[\d ]*+\s*\Z",
     **{f"{task} answer": rb"%b\s" % task.encode() for task in ("MAP", "MAR", "PR")},
     "file of scores": rb'\{\s*"model"',
     "report's JSON file": rb'\{\s*"mrf_recon report"',
 }
+_SNIFFED_BYTES = 1 << 22  # enough to see past the first row of a wide table
 
 
 @contextmanager
@@ -45,22 +45,8 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
         return
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    before = target.stat() if target.exists() else None
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    mode = 0o600 if before else 0o666
-    try:
-        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
-            _claim(stream)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-            if sys.platform != "win32":  # renamed while it is still claimed
-                _inherit(partial, before)
-                partial.replace(target)
-        if sys.platform == "win32":
-            partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(target) as stream:
+        yield stream
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -69,20 +55,12 @@ def write_text(path: PathLike, text: str) -> None:
         stream.write(text.encode(errors="replace"))
 
 
-def remove_partial_files(folder: Path) -> None:
-    """Delete what `atomic_write` left in a folder when its process was killed."""
-    for path in folder.glob(f".{'[0-9a-f]' * 32}.partial"):
-        with suppress(OSError):  # a live process holds it
-            with path.open("rb") as stream:
-                _claim(stream, wait=False)
-            path.unlink()
-
-
 def check_output(path: PathLike, kind: str | None = None, *inputs: object) -> None:
     """Refuse, before any long work, an output that can't be written or would destroy something.
 
     `kind` is one of `KINDS`. Any of the `inputs` that names a file is compared with it.
     """
+    limits.refuse_link_loop(Path(path))
     if is_stream(path):
         return
     target = Path(path).resolve()
@@ -107,7 +85,7 @@ def check_output(path: PathLike, kind: str | None = None, *inputs: object) -> No
 def is_kind(path: Path, kind: str) -> bool:
     """Whether a file starts as one of the `KINDS` does."""
     with path.open("rb") as stream:
-        return re.match(KINDS[kind], stream.read(4096), re.DOTALL) is not None
+        return re.match(KINDS[kind], stream.read(_SNIFFED_BYTES), re.DOTALL) is not None
 
 
 def is_stream(path: PathLike) -> bool:
@@ -116,23 +94,3 @@ def is_stream(path: PathLike) -> bool:
     if re.fullmatch(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+", file.as_posix()):
         return True
     return file.exists() and not (file.is_file() or file.is_dir())
-
-
-def _claim(stream: IO[bytes], wait: bool = True) -> None:
-    """Hold a file until it is closed or the process dies. On Windows, opening it does that."""
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            fcntl.flock(stream, fcntl.LOCK_EX if wait else fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except OSError:
-            if not wait:  # a writer goes on where the file system has no locks
-                raise
-
-
-def _inherit(path: Path, before: os.stat_result | None) -> None:
-    if before is not None:
-        for owner in ((-1, before.st_gid), (before.st_uid, -1)):
-            with suppress(OSError):
-                os.chown(path, *owner)
-        path.chmod(stat.S_IMODE(before.st_mode))

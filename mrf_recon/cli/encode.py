@@ -11,7 +11,11 @@ from mrf_recon._utils.outputs import check_output
 from mrf_recon.cli import options as shared
 from mrf_recon.errors import InputError
 from mrf_recon.features.images import find_images
-from mrf_recon.formats.histograms.write import check_histogram_suffix, write_histograms
+from mrf_recon.formats.histograms.write import (
+    check_histogram_suffix,
+    holds_histograms,
+    write_histograms,
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,10 +36,18 @@ def run(options: Namespace) -> int:
         for given in options.images
         for path in (find_images(given) if given.is_dir() else [given])
     ]
-    check_output(options.output, "histogram file", *paths, *shared.inputs(options))
-    single = len(options.images) == 1 and options.images[0].is_file()
     whole = features.coding.weighting in (None, "binary") and features.coding.mean is None
-    rows = np.empty((len(paths), features.length), np.int32 if whole else np.float32)
+    dtype = np.int32 if whole else np.float32
+    output = Path(options.output)
+    check_output(output, None, *paths, *shared.inputs(options))
+    replaces = output.is_file() and output.stat().st_size > 0
+    if replaces and not holds_histograms(output, features, dtype):
+        raise InputError(
+            f"{output} exists and does not hold this model's histograms in this form; delete it, "
+            "or give the output another name"
+        )
+    single = len(options.images) == 1 and options.images[0].is_file()
+    rows = np.empty((len(paths), features.length), dtype)
     read: list[Path] = []
     for path in tqdm(paths, unit="image", disable=options.quiet or single):
         try:

@@ -4,7 +4,6 @@ import io
 import numbers
 import os
 import struct
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ from PIL import ExifTags, Image
 from mrf_recon._utils import limits
 from mrf_recon._utils.files import PathLike, find_files
 from mrf_recon._utils.outputs import atomic_write, check_output
+from mrf_recon._utils.quiet import ignore_warnings
 from mrf_recon.errors import InputError
 from mrf_recon.features.counts import as_array
 
@@ -50,7 +50,7 @@ def decode_grey(stream: BinaryIO, name: str) -> np.ndarray:
     """`load_grey` for an open file, called `name` in errors."""
     try:
         # Pillow warns of large images, which have our own limit, and of damaged metadata.
-        with warnings.catch_warnings(action="ignore"):
+        with ignore_warnings():
             picture: Image.Image = Image.open(stream)
             _check_size(picture.width * picture.height)
             if picture.format in ("JPEG", "MPO"):
@@ -72,7 +72,7 @@ def decode_grey(stream: BinaryIO, name: str) -> np.ndarray:
 
 def decode_chroma(stream: BinaryIO) -> np.ndarray:
     """(H, W, 2) uint8 Cb and Cr of a file that `decode_grey` reads; neutral where transparent."""
-    with warnings.catch_warnings(action="ignore"):
+    with ignore_warnings():
         picture: Image.Image = Image.open(stream)
         if picture.format in ("JPEG", "MPO"):
             picture = _jpeg(stream)

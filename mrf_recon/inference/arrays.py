@@ -26,6 +26,13 @@ def as_costs(values: object, name: str) -> np.ndarray:
     return array
 
 
+def make_read_only(*arrays: object) -> None:
+    """Lock those of the arguments that are arrays."""
+    for array in arrays:
+        if isinstance(array, np.ndarray):
+            array.flags.writeable = False
+
+
 def as_integers(values: object, name: str) -> np.ndarray:
     if isinstance(values, np.ndarray) and values.dtype.kind == "i":
         return values.astype(np.int64, order="C")

@@ -82,10 +82,10 @@ class MRF:
         self.count_range = (
             None if count_range is None else arrays.as_count_range(count_range, shape)
         )
-        held = self.unary, self.edges, self.pairwise, self.table_index, self.counts
-        for array in (*held, *(self.count_range or ())):
-            if isinstance(array, np.ndarray):
-                array.flags.writeable = False
+        arrays.make_read_only(self.unary, self.label_sizes, self.edges, self.pairwise)
+        arrays.make_read_only(self.table_index, self.counts, *(self.count_range or ()))
+        if isinstance(self.pairwise, CompactTables):
+            arrays.make_read_only(*vars(self.pairwise).values())
 
     def __repr__(self) -> str:
         counts = "at-most" if self.at_most else "ranged" if self.counts is None else "exact"

@@ -1,5 +1,6 @@
 """The ways that an MRF stores its tables. None is larger than what it was given."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -110,7 +111,7 @@ def stacked(parts: Sequence[np.ndarray], size: int) -> Tables:
 
 
 def as_pairwise(pairwise: Any, size: int) -> tuple[np.ndarray | CompactTables, np.ndarray | None]:
-    """The checked tables, and their (T, 2) shapes unless all are `size` × `size`."""
+    """A checked copy of the tables, and their (T, 2) shapes unless all are `size` × `size`."""
     if (
         isinstance(pairwise, list | tuple)
         and pairwise
@@ -123,7 +124,8 @@ def as_pairwise(pairwise: Any, size: int) -> tuple[np.ndarray | CompactTables, n
                     f"pairwise[{t}] has shape {part.shape}, which does not fit {size, size}"
                 )
         return stacked(parts, size), np.array([part.shape for part in parts])
-    tables = pairwise if isinstance(pairwise, CompactTables) else as_costs(pairwise, "pairwise")
+    compact = isinstance(pairwise, CompactTables)
+    tables = copy.deepcopy(pairwise) if compact else as_costs(pairwise, "pairwise")
     if isinstance(tables, np.ndarray) and (tables.ndim == 2 or not tables.size):
         tables = tables[None] if tables.size else tables.reshape(0, size, size)
     if tables.shape[1:] != (size, size):

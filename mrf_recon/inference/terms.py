@@ -167,7 +167,9 @@ class Terms:
             return None
         arity = np.append(np.full(len(self.pairs.edges), 2), np.diff(self.larger.first))
         ends = np.append(self.pairs.edges, self.larger.site), n + np.arange(factors).repeat(arity)
-        links = sparse.coo_array((np.ones(self.n_slots), ends), (n + factors,) * 2).tocsr()
+        # Before SciPy 1.15, `dijkstra` takes only 32-bit indices.
+        indices = tuple(end.astype(np.int32) for end in ends)
+        links = sparse.coo_array((np.ones(self.n_slots), indices), (n + factors,) * 2).tocsr()
         trees, tree_of = csgraph.connected_components(links, directed=False)
         if self.n_slots != n + factors - trees:
             return None

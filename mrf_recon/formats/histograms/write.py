@@ -1,5 +1,6 @@
-"""Write histograms."""
+"""Write histograms, and recognise a file that was written so."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -8,8 +9,13 @@ import numpy as np
 from mrf_recon._utils.files import PathLike
 from mrf_recon._utils.outputs import atomic_write
 from mrf_recon._utils.settings import unknown
+from mrf_recon.errors import InputError
+from mrf_recon.features.dense import DenseFeatures
+from mrf_recon.features.grid import GridFeatures
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
+_LINES_READ = 1000  # more than a descriptor has values
+_ROWS_SAMPLED = 8
 
 
 def check_histogram_suffix(path: PathLike) -> str:
@@ -30,3 +36,40 @@ def write_histograms(histograms: np.ndarray, path: PathLike) -> None:
             stream.write(json.dumps(histograms.tolist()).encode())
         else:
             np.savetxt(stream, np.atleast_2d(histograms), "%.10g", _SEPARATORS[suffix])
+
+
+def holds_histograms(path: Path, features: GridFeatures | DenseFeatures, dtype: type) -> bool:
+    """Whether a file could be what `write_histograms` made of such vectors.
+
+    Vocabularies, labels and pictures are tables of numbers too, so the first rows must also be
+    histograms under these features.
+    """
+    try:
+        rows = _written_rows(path, dtype)
+    except (ValueError, TypeError, EOFError, RecursionError):
+        return False
+    if rows.ndim != 2 or rows.shape[1] != features.length:
+        return False
+    if rows.shape == features.vocabulary.T.shape:  # centroids, stored one to a column
+        return False
+    return any(_is_histogram(row, features) for row in rows[:_ROWS_SAMPLED])
+
+
+def _written_rows(path: Path, dtype: type) -> np.ndarray:
+    suffix = check_histogram_suffix(path)
+    if suffix == ".npy":
+        stored = np.lib.format.open_memmap(path, "r")
+        return np.atleast_2d(stored.astype(dtype, casting="no", copy=False))
+    with path.open(encoding="ascii") as text:
+        if suffix == ".json":
+            return np.array(json.load(text), np.float64, ndmin=2)
+        lines = itertools.islice(text, _LINES_READ)
+        return np.array([line.split(_SEPARATORS[suffix]) for line in lines], np.float64)
+
+
+def _is_histogram(row: np.ndarray, features: GridFeatures | DenseFeatures) -> bool:
+    try:
+        features.bags(row)
+    except InputError:
+        return False
+    return True

@@ -1,21 +1,21 @@
 """A stream of numbers, for the MRF formats that ignore line breaks."""
 
-import warnings
+import re
 
 import numpy as np
 
 from mrf_recon.errors import InputError
+
+# About a million characters that end with a whole word. Parsing takes many times their memory.
+_BLOCK = re.compile(r"\S.{0,1000000}\S*", re.DOTALL)
 
 
 class Numbers:
     """Whitespace-separated numbers, taken in order. A count is checked before it is used."""
 
     def __init__(self, text: str, minus_infinity: bool = False) -> None:
-        try:
-            with warnings.catch_warnings(action="error"):
-                self._values = np.fromstring(text, sep=" ") if text.strip() else np.empty(0)
-        except (ValueError, DeprecationWarning):
-            raise InputError(f"expected a number, found {_first_word(text)!r}") from None
+        blocks = [_numbers_in(block[0]) for block in _BLOCK.finditer(text)]
+        self._values = np.concatenate([np.empty(0), *blocks])
         if not (np.isfinite(self._values) | (minus_infinity & (self._values == -np.inf))).all():
             raise InputError("it holds NaN or infinite numbers")
         self._next = 0
@@ -48,6 +48,13 @@ class Numbers:
             raise InputError(
                 f"{self.left:,} numbers are left over; the declared sizes are too small"
             )
+
+
+def _numbers_in(text: str) -> np.ndarray:
+    try:
+        return np.loadtxt([text.replace("\n", " ")], comments=None, ndmin=1)
+    except ValueError:
+        raise InputError(f"expected a number, found {_first_word(text)!r}") from None
 
 
 def _first_word(text: str) -> str:

@@ -4,15 +4,16 @@ import hashlib
 import logging
 import math
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import config, event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.cpu import CPUTargetOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -43,14 +44,36 @@ _SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
 _STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
 
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    with global_compiler_lock:
+        disabled = config.DISABLE_JIT  # type: ignore[attr-defined]
+        config.DISABLE_JIT = 0  # type: ignore[attr-defined]
+        try:
+            yield
+        finally:
+            config.DISABLE_JIT = disabled  # type: ignore[attr-defined]
+
+
+def _compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """`numba.njit`, even under NUMBA_DISABLE_JIT, which still holds for the user's own functions.
+
+    Kernels use vector instructions and wrapping integers, so Python can't run them.
+    """
+    with _jit_enabled():
+        dispatcher = numba.njit(**_OPTIONS | options)(function)
+    # numba compiles its own versions of `min`, `len` and so on when a kernel is first called.
+    dispatcher.compile = _jit_enabled()(dispatcher.compile)
+    return dispatcher
+
+
 def kernel(function: F, allocates: bool = False) -> F:
     """Compile a function that Python calls, and cache it on disk if any folder is writable."""
     function.__qualname__ += f"_{_STAMP}"  # which names the cache's files
-    options: dict[str, Any] = _OPTIONS | {"_nrt": allocates}
     try:
-        compiled = numba.njit(cache=True, **options)(function)
+        compiled = _compiled(function, _nrt=allocates, cache=True)
     except RuntimeError:  # numba's word for having nowhere to cache
-        return cast(F, numba.njit(**options)(function))
+        return cast(F, _compiled(function, _nrt=allocates))
     _forget_older(compiled.stats.cache_path)
     return cast(F, compiled)
 
@@ -70,13 +93,12 @@ def _forget_older(folder: str) -> None:
 
 def helper(function: F) -> F:
     """Compile a function into each kernel that calls it. A real call would cost 0.5 µs."""
-    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
-    return cast(F, numba.njit(**options)(function))
+    return cast(F, _compiled(function, forceinline=True, no_cpython_wrapper=True))
 
 
 def view_helper(function: F) -> F:
     """A helper that returns part of an array, which only works if it is inlined before typing."""
-    return cast(F, numba.njit(inline="always", **_OPTIONS)(function))
+    return cast(F, _compiled(function, inline="always"))
 
 
 class _CompileClock(event.Listener):
