@@ -9,16 +9,11 @@ class InputError(ValueError):
 
 
 class InfeasibleError(InputError):
-    """No labelling was found that meets the counts and avoids every forbidden entry."""
+    """No feasible labelling was found. Unless it is a `ProvedInfeasibleError`, there may be one."""
 
 
 class ProvedInfeasibleError(InfeasibleError):
-    """There is no such labelling."""
-
-    def __init__(self, message: str = "") -> None:
-        super().__init__(
-            message or "no labelling meets the counts and avoids every forbidden entry"
-        )
+    """No labelling is feasible."""
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -189,7 +189,7 @@ def test_impossible_evidence_is_an_error(function, exact):
 
 
 def test_a_long_integer_program_runs_in_a_process_of_its_own(monkeypatch):
-    monkeypatch.setattr(highs, "_solve", lambda *_: np.array([highs.OUT_OF_TIME, -np.inf]))
+    monkeypatch.setattr(highs, "run_milp", lambda *_: np.array([highs.OUT_OF_TIME, -np.inf]))
     mrf = random_mrf(0, counts="exact")
     solution = solve(mrf, {"solver": "highs", "polish": False})
     assert (solution.energy, solution.status) == (pytest.approx(optimum(mrf)), "optimal")

@@ -42,6 +42,7 @@ class MRF:
     ----------
     The parameters, which index like arrays padded to L labels, and `label_sizes`, each site's own
     number of labels. Padding has infinite unary cost. `count_range` is set by `counts` too.
+    `evidence` records what `given` has observed.
     """
 
     def __init__(
@@ -75,6 +76,7 @@ class MRF:
             raise InputError("at_most=True needs counts")
         if counts is not None and count_range is not None:
             raise InputError("give counts or count_range, not both")
+        self.evidence: dict[int, int] = {}
         self.at_most = bool(at_most)
         self.counts = None if counts is None else arrays.as_counts(counts, shape, self.at_most)
         if self.counts is not None:
@@ -119,6 +121,7 @@ class MRF:
         observed.unary[sites] = np.inf
         observed.unary[sites, labels] = self.unary[sites, labels]
         observed.unary.flags.writeable = False
+        observed.evidence = self.evidence | dict(zip(sites.tolist(), labels.tolist(), strict=True))
         return observed
 
     def energy(self, labels: ArrayLike) -> float:

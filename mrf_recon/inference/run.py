@@ -3,8 +3,9 @@
 import itertools
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -14,8 +15,9 @@ import numpy as np
 from tqdm import tqdm
 
 from mrf_recon._utils.settings import require
-from mrf_recon.errors import InfeasibleError, InputError, ProvedInfeasibleError
+from mrf_recon.errors import InputError
 from mrf_recon.inference.costs import Costs
+from mrf_recon.inference.infeasibility import not_found, proved_impossible
 from mrf_recon.inference.kernels.field import Graph, build_graph
 from mrf_recon.inference.kernels.jit import clock
 from mrf_recon.inference.mrf import MRF
@@ -24,6 +26,11 @@ from mrf_recon.inference.solution import Solution, Status, TracePoint
 T = TypeVar("T")
 Item = TypeVar("Item")
 _RELATIVE_GAP = 1e-6
+# People write a huge number for "avoid this". Paying one widens the gap allowed only by rounding.
+_HUGE = 1e5  # times the median cost paid
+_ROUNDING_GAP = 1e-12
+_NEGLIGIBLE = 1e-9
+_CANCELLATION = 1e3  # sums this much larger than the costs paid may have rounded them away
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,7 @@ class Run:
         self._trace: list[TracePoint] = []
         self._started = clock.now()
         self._closed = False
+        self._side_searches: list[Iterator[None]] = []
         self._threads = threads or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
         self._pool = ThreadPoolExecutor(self._threads)
         self._bar = _progress_bar() if progress else None
@@ -90,6 +98,11 @@ class Run:
     def seconds(self) -> float:
         """Time so far, not counting compilation."""
         return clock.now() - self._started
+
+    @property
+    def seconds_left(self) -> float:
+        """Time until the limit; inf without one."""
+        return (self.options.time_limit or math.inf) - self.seconds
 
     @property
     def time_used(self) -> float:
@@ -112,8 +125,22 @@ class Run:
         # Neither a large cost that is not paid nor a large constant may widen the tolerance.
         if gap > _RELATIVE_GAP * (self.energy - self.costs.offset + self.costs.scale):
             return False
-        paid = sum(float(np.abs(terms).sum()) for terms in self.mrf.terms(self.labels))
-        return gap <= _RELATIVE_GAP * paid
+        paid = self._sizes_paid()
+        typical = np.quantile(paid, 0.5, method="lower") if len(paid) else 0.0
+        ordinary = paid[paid <= _HUGE * typical]
+        return bool(gap <= _RELATIVE_GAP * ordinary.sum() + _ROUNDING_GAP * paid.sum())
+
+    @contextmanager
+    def between_iterations(
+        self, steps: Generator[None, None, None]
+    ) -> Iterator[Generator[None, None, None]]:
+        """Within the block, take one of these steps between every two `iterations`."""
+        self._side_searches.append(steps)
+        try:
+            with closing(steps):
+                yield steps
+        finally:
+            self._side_searches.remove(steps)
 
     def iterations(self, default: int | None, divisible: bool = False) -> Iterator[float]:
         """Count `max_iter` iterations, or `default` (None: no end), yielding the share done.
@@ -131,6 +158,8 @@ class Run:
             done += 1
             if self.proven or self.expired or done >= total:
                 break
+            for steps in self._side_searches:
+                next(steps, None)
         self.status = "max_iter" if done >= total else "time_limit"
 
     def paced(self, steps: int | None = None) -> Iterator[int]:
@@ -177,12 +206,22 @@ class Run:
             self._record()
 
     def prove(self, labels: np.ndarray) -> None:
-        """Offer a labelling that is known to be optimal."""
+        """Offer the result of an exact method, which summed each cost less its term's least."""
         self.offer(labels)
         if self.energy == math.inf:
-            raise ProvedInfeasibleError
-        self.lower_bound = self.energy
-        self._record()
+            raise proved_impossible(self.mrf)
+        costs = self.costs
+        summed = costs.scale * costs.energy(labels)
+        error = sys.float_info.epsilon * costs.n_terms * summed
+        # Rounding matters only where a huge reward that no labelling can earn makes those sums
+        # far larger than the costs paid, and some cost is small enough to get lost in them.
+        if (
+            (costs.whole and summed < 2**53)
+            or summed <= _CANCELLATION * self._sizes_paid().sum()
+            or error <= _NEGLIGIBLE * costs.smallest_size
+        ):
+            error = 0.0
+        self.raise_bound(self.energy - error)
 
     def close(self) -> None:
         """Stop the threads and the progress bar."""
@@ -194,16 +233,19 @@ class Run:
     def solution(self) -> Solution:
         """The best labelling, or an error if none was feasible."""
         if self.labels is None or self.energy == math.inf:
-            raise InfeasibleError(
-                "found no labelling that meets the counts and avoids every forbidden entry; "
-                "there may be none, or 'hybrid' with a longer time_limit may find one"
-            )
+            raise not_found(self.mrf)
         self._record()
         status: Status = "optimal" if self.proven else self.status
         bound = min(self.lower_bound, self.energy)
         return Solution(
             self.labels, self.energy, bound, status, self._trace, self.marginals, self.alternatives
         )
+
+    def _sizes_paid(self) -> np.ndarray:
+        """The absolute values of the best labelling's costs, other than 0."""
+        assert self.labels is not None
+        sizes = np.abs(np.concatenate(self.mrf.terms(self.labels), dtype=np.float64))
+        return sizes[sizes > 0]
 
     def _record(self) -> None:
         if self.energy < math.inf:

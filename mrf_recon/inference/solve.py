@@ -39,7 +39,8 @@ def solve(
 
     Raises
     ------
-    InfeasibleError : if no labelling that avoids the forbidden entries was found.
+    InfeasibleError : if no feasible labelling was found; as its subclass `ProvedInfeasibleError`
+        if there is none.
     Interrupted : on Ctrl-C, with the best solution so far.
 
     >>> solution = mrf_recon.solve(mrf, {"solver": "trws", "time_limit": 5})

@@ -8,8 +8,9 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from mrf_recon._utils.validation import first
-from mrf_recon.errors import InputError, ProvedInfeasibleError
+from mrf_recon.errors import InputError
 from mrf_recon.inference import rounding
+from mrf_recon.inference.infeasibility import proved_impossible
 from mrf_recon.inference.kernels.factor_graph import FactorGraph, by_site
 from mrf_recon.inference.kernels.spreads import spreads_of
 from mrf_recon.inference.mrf import MRF
@@ -31,6 +32,7 @@ class Terms:
     floor, capacity : bounds on the counts, or None. `floor` is 0 where `capacity` implies it.
     tight : whether the counts are exact.
     whole : whether every energy is a whole number.
+    offset_error : the most that rounding can have moved `offset`.
     """
 
     def __init__(
@@ -54,11 +56,13 @@ class Terms:
         self.of_tables = two = spreads_of(flat.values, flat.starts)
         self.of_larger = more = spreads_of(self.larger.values, self.larger.starts)
         if (stuck := first(one.forbids == 2)) is not None:
-            raise ProvedInfeasibleError(f"every label of site {stuck} is forbidden")
+            raise proved_impossible(mrf, stuck)
         self.whole = one.whole and two.whole and more.whole and (weights == np.rint(weights)).all()
         self.forbidden_pairs = bool(two.forbids.any() or more.forbids.any())
         mass, squares = (np.bincount(index, w, len(tables)) for w in (weights, weights**2))
         self.offset = float(one.low.sum() + mass @ two.low + more.low.sum())
+        summed = float(np.abs(one.low).sum() + mass @ np.abs(two.low) + np.abs(more.low).sum())
+        self.offset_error = 0.0 if self.whole and summed < 2**53 else 1e-14 * summed
         self.span = float(one.span.sum() + mass @ two.span + more.span.sum())
         if not self.span + abs(self.offset) < 1e100:
             raise InputError("these costs are too large to add up; scale them below 1e100")
@@ -66,7 +70,8 @@ class Terms:
         variance += np.diff(self.larger.first) @ more.deviation**2
         self.spread = float(np.sqrt(variance / self.n_sites)) or 1.0
         self.scale = 1.0 if for_marginals else self.spread
-        self.forbidden = self.span + (100.0 if for_marginals else self.scale)
+        margin = 100.0 if for_marginals else self.scale
+        self.forbidden = self.span + max(margin, 1e-9 * self.span)  # so that rounding keeps it
         self.forbidden = float(np.ceil(self.forbidden)) if self.whole else self.forbidden
         self.penalty = self.forbidden / self.scale
         self.regular = isinstance(tables, np.ndarray) and not self.larger and self.penalty < 1e30
@@ -79,6 +84,18 @@ class Terms:
     def n_slots(self) -> int:
         """How many times a site is named by a term over several."""
         return 2 * len(self.pairs.edges) + len(self.larger.site)
+
+    @property
+    def n_terms(self) -> int:
+        """How many costs an energy sums."""
+        return self.n_sites + len(self.pairs.edges) + len(self.larger)
+
+    @cached_property
+    def smallest_size(self) -> float:
+        """The least absolute value of any cost but 0."""
+        parts = self.singles, ragged(self.pairs.tables).values, self.larger.values
+        single, pair, larger = (np.abs(part[part != 0]).min(initial=np.inf) for part in parts)
+        return float(min(single, pair * self.pairs.weights.min(initial=1), larger))
 
     @property
     def smooth(self) -> bool:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrf_recon.errors import ProvedInfeasibleError
 from mrf_recon.inference.exact.elimination import Elimination, best_elimination
 from mrf_recon.inference.factors import merged_factors, mrf_of_factors
+from mrf_recon.inference.infeasibility import proved_impossible
 from mrf_recon.inference.mrf import MRF
 from mrf_recon.inference.run import Run
 from mrf_recon.inference.tables import Factor
@@ -34,7 +34,7 @@ def affordable(mrf: MRF, costs: Terms, seconds: float, memory: float) -> Afforda
         return None
     found = best_elimination(costs.factor_graph, seconds, memory)
     if found and counted:
-        if not (counters := _counters(costs)):
+        if not (counters := _counters(mrf, costs)):
             return None
         sizes = [*mrf.label_sizes.tolist(), 1, *(table.shape[2] for _, table in counters)]
         chained = mrf_of_factors(sizes, [*merged_factors(mrf).items(), *counters])
@@ -43,7 +43,7 @@ def affordable(mrf: MRF, costs: Terms, seconds: float, memory: float) -> Afforda
     return Affordable(costs, found) if found else None
 
 
-def _counters(costs: Terms) -> list[Factor]:
+def _counters(mrf: MRF, costs: Terms) -> list[Factor]:
     """Site n + i holds the counts before site i, and each factor allows only the right step."""
     assert costs.capacity is not None and costs.floor is not None
     n, size = costs.n_sites, costs.n_labels
@@ -55,7 +55,7 @@ def _counters(costs: Terms) -> list[Factor]:
         valid = np.flatnonzero((after <= costs.capacity).all(axis=1) & (owed < n - i))
         following, index = np.unique(after[valid] * (i < n - 1), axis=0, return_inverse=True)
         if not len(valid):
-            raise ProvedInfeasibleError
+            raise proved_impossible(mrf)
         if (entries := entries + len(after) * len(following)) > _ENTRIES:
             return []
         moves.append(

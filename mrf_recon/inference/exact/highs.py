@@ -1,56 +1,78 @@
-"""SciPy's HiGHS, which ignores Ctrl-C. So a long search runs this file in a process of its own."""
+"""Run SciPy's HiGHS on a program.
 
-import io
-import subprocess
+HiGHS ignores Ctrl-C, and on a large program it overruns its time limit. So all but short searches
+of small programs run in a process of their own, which can be killed.
+"""
+
+import logging
+import math
 import sys
-from collections.abc import Mapping
+import tempfile
+import time
+from collections.abc import Generator
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import LinearConstraint, milp
 
-OUT_OF_TIME, INFEASIBLE = 1, 2
-_SHORT = 10.0  # seconds
+from mrf_recon._utils.processes import guarded_process
+from mrf_recon.inference.exact import highs_worker
+from mrf_recon.inference.exact.highs_worker import Program, run_milp
 
-
-def minimise(
-    costs: np.ndarray,
-    matrix: sparse.csc_array,
-    low: np.ndarray,
-    high: np.ndarray,
-    whole: np.ndarray,
-    seconds: float,
-) -> tuple[int, np.ndarray, float]:
-    """SciPy's status, the variables (each in 0..1; none if it found none), and a lower bound."""
-    problem = {"costs": costs, "low": low, "high": high, "whole": whole}
-    problem |= {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
-    answer = _solve(problem, seconds if seconds <= _SHORT else 1.0)
-    if answer[0] == OUT_OF_TIME and seconds > _SHORT:
-        np.savez(request := io.BytesIO(), allow_pickle=False, **problem)
-        command = [sys.executable, "-P", __file__, str(seconds - 2)]
-        child = subprocess.run(command, input=request.getvalue(), capture_output=True, check=True)
-        answer = np.load(io.BytesIO(child.stdout[child.stdout.index(b"\x93NUMPY") :]))
-    return int(answer[0]), answer[2:], float(answer[1])
+OPTIMAL, OUT_OF_TIME, INFEASIBLE, FAILED = 0, 1, 2, 4  # SciPy's codes
+_SMALL_PROGRAM = 50_000  # entries of the matrix
+_START_SECONDS = 1.0  # that a process may need to import SciPy
+_REPLY_SECONDS = 0.3  # that it may need to notice the time and answer
 
 
-def _solve(problem: Mapping[str, np.ndarray], seconds: float) -> np.ndarray:
-    shape = len(problem["low"]), len(problem["costs"])
-    matrix = sparse.csc_array((problem["data"], problem["indices"], problem["indptr"]), shape)
-    found = milp(
-        problem["costs"], constraints=LinearConstraint(matrix, problem["low"], problem["high"]),
-        integrality=problem["whole"], bounds=(0, 1),
-        options={"mip_rel_gap": 0, "time_limit": max(seconds, 1e-3)},
-    )  # fmt: skip
-    return np.array(
-        [found.status, -np.inf]
-        if found.x is None
-        else [found.status, found.mip_dual_bound, *found.x]
-    )
+class Answer(NamedTuple):
+    """HiGHS's word, which holds only to its tolerances. `values` is empty if it found none."""
+
+    status: int
+    bound: float = -math.inf
+    values: np.ndarray = np.empty(0)
 
 
-if __name__ == "__main__":
-    np.save(
-        reply := io.BytesIO(),
-        _solve(np.load(io.BytesIO(sys.stdin.buffer.read())), float(sys.argv[1])),
-    )
-    sys.stdout.buffer.write(reply.getvalue())
+def minimise(program: Program, seconds: float, patience: float) -> Generator[None, None, Answer]:
+    """Yield while another process searches, and return the answer within `seconds`.
+
+    A small program is first tried in this process, for `patience` seconds at most.
+    """
+    deadline = time.time() + seconds
+    answer = Answer(OUT_OF_TIME)
+    if len(program.data) <= _SMALL_PROGRAM:
+        answer = _unpacked(run_milp(program, min(seconds, patience)))
+        if answer.status != OUT_OF_TIME or deadline - time.time() < _START_SECONDS:
+            return answer
+    later = yield from _in_another_process(program, deadline)
+    return later if len(later.values) or later.status == INFEASIBLE else answer
+
+
+def _in_another_process(program: Program, deadline: float) -> Generator[None, None, Answer]:
+    seconds = deadline - time.time()
+    own_deadline = time.time() + 0.95 * seconds - _REPLY_SECONDS
+    command = [sys.executable, "-P", highs_worker.__file__, str(own_deadline)]
+    with (
+        tempfile.TemporaryFile() as request,
+        tempfile.TemporaryFile() as reply,
+        tempfile.TemporaryFile() as errors,
+    ):
+        np.savez(request, **program._asdict())
+        request.seek(0)
+        with guarded_process(command, stdin=request, stdout=reply, stderr=errors) as worker:
+            while worker.poll() is None:
+                if time.time() > deadline:
+                    return Answer(OUT_OF_TIME)
+                yield
+        if worker.returncode:
+            errors.seek(0)
+            cause = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+            logging.getLogger("mrf_recon").warning(
+                "HiGHS ended with code %d and no answer. %s", worker.returncode, cause
+            )
+            return Answer(FAILED)
+        reply.seek(0)
+        return _unpacked(np.load(reply))
+
+
+def _unpacked(reply: np.ndarray) -> Answer:
+    return Answer(int(reply[0]), float(reply[1]), reply[2:])

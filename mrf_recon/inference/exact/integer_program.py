@@ -1,22 +1,41 @@
 """A proved optimum, from HiGHS through SciPy. The time can be exponential."""
 
+import math
+import time
+from collections.abc import Generator
+from contextlib import closing
+
 import numpy as np
 from scipy import sparse
 
 from mrf_recon._utils import limits
-from mrf_recon.errors import InputError, ProvedInfeasibleError
+from mrf_recon.errors import InputError
 from mrf_recon.inference.exact import highs
+from mrf_recon.inference.exact.highs_worker import Program
+from mrf_recon.inference.infeasibility import proved_impossible
 from mrf_recon.inference.kernels.factor_graph import table_sizes
+from mrf_recon.inference.local_search.counts import cheapest_labels
 from mrf_recon.inference.run import Options, Run
 from mrf_recon.inference.terms import Terms
+
+# HiGHS's tolerances are absolute. So the largest cost is scaled to the top of the range that it
+# handles well, and its bound is lowered by all that the tolerances could hide in those units.
+_LARGEST_COST = 2.0**20
+_SEARCH_TOLERANCE = 1e-5  # ten times the gap at which it drops a branch
+_TERM_TOLERANCE = 1e-6  # ten times the error that it accepts in a reduced cost
+_RELATIVE_TOLERANCE = 1e-10  # of the bound, for the rounding in its sums
+_WORTH_RESCALING = 16  # the factor by which the largest cost must have fallen
+_SHORT_SECONDS = 10.0  # for which Ctrl-C may go unheard
+_POLL_SECONDS = 0.01
 
 
 def integer_program(run: Run, options: Options) -> None:
     """The `highs` solver."""
     if options.max_iter is not None:
         raise InputError("the highs solver has no iterations; give it a time_limit")
-    if not hand_over(run, (options.time_limit or np.inf) - run.seconds):
-        run.status = "time_limit"
+    search_with_highs(run, run.seconds_left)
+    if run.labels is None:
+        run.offer(cheapest_labels(run.costs))
 
 
 def program_bytes(terms: Terms) -> float:
@@ -24,46 +43,94 @@ def program_bytes(terms: Terms) -> float:
     return 1000.0 * terms.entries
 
 
-def hand_over(run: Run, seconds: float) -> bool:
-    """A binary variable for each site and label, and each factor's joint ones that sum to them.
+def search_with_highs(run: Run, seconds: float) -> None:
+    """Give the run what HiGHS finds and proves in this time."""
+    wait_for(highs_steps(run, seconds, patience=seconds if seconds <= _SHORT_SECONDS else 1.0))
 
-    Returns whether HiGHS finished in time.
+
+def wait_for(steps: Generator[None, None, None]) -> None:
+    """Take all of `highs_steps`."""
+    with closing(steps):
+        for _ in steps:
+            time.sleep(_POLL_SECONDS)
+
+
+def highs_steps(
+    run: Run, seconds: float, patience: float, any_labelling: bool = False
+) -> Generator[None, None, None]:
+    """A search that yields while HiGHS works in another process. `patience` is as in `minimise`.
+
+    A cost above the best labelling's total is as good as forbidden, and beside it HiGHS can't
+    tell the small ones apart. So the search is repeated whenever its answer rules out huge costs.
     """
-    terms = run.costs
+    terms, deadline = run.costs, run.seconds + seconds
     limits.check_memory("the integer program", program_bytes(terms))
-    (n, size), (costs, agreement) = run.mrf.unary.shape, _variables(terms)
-    lone = np.arange(n * size)
-    sums = [
-        sparse.csr_array((np.ones(n * size), (rows, lone)), (count, len(costs)))
-        for rows, count in ((lone // size, n), (lone % size, size))
-    ]
-    # A cost above the best energy's is as good as forbidden, and would upset the tolerances.
-    usable = np.flatnonzero(
-        np.isfinite(costs)
-        & (costs <= (run.energy - terms.offset) * (1 + 1e-9) + 1e-9 * abs(terms.offset))
-    )
-    blocks, low, high = [agreement, sums[0]], [np.zeros(agreement.shape[0]), np.ones(n)], []
+    costs, agreement = _variables(terms)
+    matrix, low, high = _constraints(terms, agreement)
+    if any_labelling:
+        costs[costs < np.inf] = 0
+    last_largest = math.inf
+    while not run.proven:
+        usable = np.flatnonzero(np.isfinite(costs) & (costs <= _most_worth_paying(run)))
+        largest = float(costs[usable].max())
+        if largest * _WORTH_RESCALING >= last_largest:
+            return
+        last_largest = largest
+        unit = 2.0 ** math.ceil(math.log2(largest / _LARGEST_COST)) if largest else 1.0
+        part, is_label = matrix[:, usable], usable < terms.singles.size
+        program = Program(
+            costs[usable] / unit, is_label, low, high, part.data, part.indices, part.indptr
+        )
+        answer = yield from highs.minimise(program, deadline - run.seconds, patience)
+        if answer.status == highs.INFEASIBLE and run.energy == math.inf:
+            raise proved_impossible(run.mrf)
+        if len(answer.values):
+            chosen = np.zeros(terms.singles.shape)
+            chosen.flat[usable[is_label]] = answer.values[is_label]
+            run.offer(chosen.argmax(axis=1))
+            _report_bound(run, answer.bound, unit if largest else 0.0)
+        if answer.status == highs.OUT_OF_TIME:
+            run.status = "time_limit"
+        if answer.status != highs.OPTIMAL:
+            return
+
+
+def _most_worth_paying(run: Run) -> float:
+    """What the best labelling pays above each term's least cost, with a margin for rounding."""
+    if run.labels is None or run.energy == math.inf:
+        return math.inf
+    return run.costs.scale * run.costs.energy(run.labels) * (1 + 1e-9)
+
+
+def _report_bound(run: Run, bound: float, unit: float) -> None:
+    terms = run.costs
+    hidden = _SEARCH_TOLERANCE + _TERM_TOLERANCE * terms.n_terms + _RELATIVE_TOLERANCE * abs(bound)
+    above_offset = unit * max(bound - hidden, 0.0)
+    if above_offset <= _most_worth_paying(run):  # or else a known labelling refutes it
+        run.raise_bound(terms.offset + above_offset - terms.offset_error)
+
+
+def _constraints(
+    terms: Terms, agreement: sparse.csr_array
+) -> tuple[sparse.csc_array, np.ndarray, np.ndarray]:
+    """Factors agree with their sites, each site has one label, and the counts hold."""
+    n_rows, n_variables = agreement.shape
+    variables = np.arange(terms.singles.size)
+    site, label = np.divmod(variables, terms.n_labels)
+    ones = np.ones(len(variables))
+    rows = [agreement, sparse.csr_array((ones, (site, variables)), (terms.n_sites, n_variables))]
+    low = high = np.append(np.zeros(n_rows), np.ones(terms.n_sites))
     if terms.capacity is not None and terms.floor is not None:
-        blocks, low, high = [*blocks, sums[1]], [*low, terms.floor], [terms.capacity]
-    matrix, bounds = (
-        sparse.vstack(blocks, "csc")[:, usable],
-        (np.hstack(low), np.hstack(low[:2] + high)),
-    )
-    status, values, bound = highs.minimise(
-        costs[usable] / terms.scale, matrix, *bounds, usable < n * size, seconds
-    )
-    if status == highs.INFEASIBLE and run.energy == np.inf:
-        raise ProvedInfeasibleError
-    if len(values):
-        chosen = np.zeros(len(costs))
-        chosen[usable] = values
-        run.offer(chosen[: n * size].reshape(n, size).argmax(axis=1))
-        run.raise_bound(terms.offset + terms.scale * (bound - 1e-7))
-    return status != highs.OUT_OF_TIME
+        rows.append(sparse.csr_array((ones, (label, variables)), (terms.n_labels, n_variables)))
+        low, high = np.append(low, terms.floor), np.append(high, terms.capacity)
+    return sparse.vstack(rows, "csc"), low, high
 
 
 def _variables(terms: Terms) -> tuple[np.ndarray, sparse.csr_array]:
-    """Their costs, and a row for each slot and label: the factor's sum, less the site's own."""
+    """A binary variable for each site and label, then each factor's joint ones.
+
+    Returns their costs, and a row for each slot and label: the factor's sum, less the site's own.
+    """
     graph, lone = terms.factor_graph, terms.singles.size
     sizes = table_sizes(graph)
     starts, rows = np.append(0, sizes.cumsum()), np.append(0, graph.size.cumsum())

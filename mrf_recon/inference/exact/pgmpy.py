@@ -5,6 +5,7 @@ import numpy as np
 from mrf_recon._utils import limits
 from mrf_recon.errors import InputError, import_extra
 from mrf_recon.inference.factors import merged_factors
+from mrf_recon.inference.infeasibility import proved_impossible
 from mrf_recon.inference.run import Options, Run
 
 _LARGEST_BYTES = 512 << 20
@@ -35,9 +36,10 @@ def pgmpy_exact(run: Run, options: Options) -> None:
     elimination = import_extra("pgmpy.inference", "pgmpy").VariableElimination(network)
     best = elimination.map_query(list(range(len(sizes))), show_progress=False)
     labels = np.array([best[site] for site in range(len(sizes))])
+    if not mrf.feasible(labels):  # no product underflows, so every one was 0
+        raise proved_impossible(mrf)
     run.offer(labels)
-    if mrf.feasible(labels):
-        run.raise_bound(mrf.energy(labels) - 1e-14 * run.costs.scale * run.costs.penalty)
+    run.raise_bound(mrf.energy(labels) - 1e-14 * run.costs.scale * run.costs.penalty)
 
 
 def _factors(run: Run) -> dict[tuple[int, ...], np.ndarray]:

@@ -1,5 +1,7 @@
 """Which methods the hybrid tries on a problem, and how much it expects of each."""
 
+import numpy as np
+
 from mrf_recon.inference.hybrid import turns
 from mrf_recon.inference.hybrid.scheduler import Method
 from mrf_recon.inference.run import Run
@@ -7,9 +9,9 @@ from mrf_recon.inference.run import Run
 _RARELY, _OFTEN = 0.03, 0.1  # floors: a search that never ends keeps more while it is idle
 
 
-def methods_for(run: Run, population: int) -> list[Method]:
+def methods_for(run: Run, population: int, starts: list[np.ndarray]) -> list[Method]:
     """Those that apply, and that fit in memory."""
-    costs, seeds = run.costs, [] if run.initial is None else [run.initial]
+    costs, seeds = run.costs, list(starts)
     n, counted, methods = costs.n_sites, costs.capacity is not None, []
     messages = 4 * costs.n_slots * (costs.width if costs.regular else 4 * costs.sizes.mean())
     # Where labels attract their like in an image, TRW-S and cuts are known to do best.
@@ -22,7 +24,7 @@ def methods_for(run: Run, population: int) -> list[Method]:
     if n < 5000 or costs.n_slots < 3 * n:
         methods.append(Method(turns.eliminating(run), 0.3, 1.0))
     if run.options.time_limit and costs.forbidden_pairs and not counted and costs.entries < 3e5:
-        methods.append(Method(turns.handing_over(run), 0.7, 1.0))
+        methods.append(Method(turns.trying_highs(run), 0.7, 1.0))
     if image:
         # One expansion in a cycle may flip a large region, so idle ones say little. With counts
         # and no unary costs it is a partition, on which little else works.

@@ -1,10 +1,15 @@
 """The default solver: every method that applies, each given time as it earns it."""
 
+import math
 from dataclasses import dataclass
+
+import numpy as np
 
 from mrf_recon._utils.settings import require
 from mrf_recon.inference.costs import Costs
 from mrf_recon.inference.cuts.moves import Cuts
+from mrf_recon.inference.exact.feasibility import feasibility_steps
+from mrf_recon.inference.exact.integer_program import wait_for
 from mrf_recon.inference.hybrid.methods import methods_for
 from mrf_recon.inference.hybrid.population import effort
 from mrf_recon.inference.hybrid.regions.seeding import message_passing_seeds
@@ -14,6 +19,8 @@ from mrf_recon.inference.hybrid.turns import best_of
 from mrf_recon.inference.lattice import detect_grid
 from mrf_recon.inference.message_passing.reweighting import iteration_seconds
 from mrf_recon.inference.run import Options, Run
+
+_DROWNING = 1e3  # the ratio of two costs past which rounding one could hide much of the other
 
 
 @dataclass(frozen=True)
@@ -27,38 +34,65 @@ class HybridOptions(Options):
         require(self, 2, 1000, "population")
 
 
-def hybrid(run: Run, options: HybridOptions, share: float | None = None) -> None:
+def hybrid(run: Run, options: HybridOptions) -> None:
     """Search a jigsaw by regions, and anything else by turns.
 
-    Given a `share`, it stops when progress does, or after that much of the time limit.
+    While no labelling is feasible, a complete search for one goes on between the rounds.
     """
     costs = run.costs
-    if not costs.n_slots or costs.n_labels == 1:  # the assignment is the optimum, once finished
-        labels = costs.assign(costs.unary)
-        hurried = run.expired and costs.capacity is not None
-        return (run.offer if hurried else run.prove)(labels)
+    if not costs.n_slots or costs.n_labels == 1:
+        return _assign(run)
     if costs.submodular and (costs.capacity is None or costs.smooth):
         Cuts(run).solve_binary()
-    run.raise_bound(costs.offset - 1e-12 * abs(costs.offset))
+    run.raise_bound(costs.offset - 1e-12 * abs(costs.offset) - costs.offset_error)
     if run.proven:
         return
-    if share is None and (shape := _jigsaw(costs)):
+    with run.between_iterations(feasibility_steps(run)) as steps:
+        _search(run, options, run.initial)
+        if run.energy < math.inf or run.expired:
+            return
+        wait_for(steps)
+    if run.energy < math.inf and not run.expired:
+        _search(run, options, run.labels)
+
+
+def _assign(run: Run) -> None:
+    """Without terms over several sites, the best assignment is the optimum."""
+    costs, values = run.costs, run.costs.unary
+    labels = costs.assign(values)
+    # Floors are imposed by offsets as large as the largest cost, which may drown the small ones.
+    while costs.floor is not None and costs.floor.any() and not run.expired:
+        run.offer(labels)
+        total = values[np.arange(costs.n_sites), labels].sum()
+        if total == 0 or max(values.max(), 1.0) <= _DROWNING * total:
+            break
+        values = np.minimum(values / total, 2.0)  # a cost above the total is never worth paying
+        labels = costs.assign(values)
+    if run.expired and costs.capacity is not None:  # the assignment was hurried
+        run.status = "time_limit"
+        run.offer(labels)
+    else:
+        run.prove(labels)
+
+
+def _search(run: Run, options: HybridOptions, start: np.ndarray | None) -> None:
+    starts = [] if start is None else [start]
+    if shape := _jigsaw(run.costs):
         seeds = message_passing_seeds(run)
         if not run.proven:
-            start = [] if run.initial is None else [run.initial]
-            tournament(run, shape, options.population, start + seeds)
+            tournament(run, shape, options.population, starts + seeds)
     else:
-        _by_turns(run, options.population or 10, share)
+        _by_turns(run, options.population or 10, starts)
 
 
-def _by_turns(run: Run, size: int, share: float | None) -> None:
+def _by_turns(run: Run, size: int, starts: list[np.ndarray]) -> None:
     costs, limits = run.costs, run.options
-    scheduler = Scheduler(run, methods_for(run, size), 8 + 400 * iteration_seconds(costs))
-    open_ended = share is not None or not (limits.time_limit or limits.max_iter)
+    scheduler = Scheduler(run, methods_for(run, size, starts), 8 + 400 * iteration_seconds(costs))
+    open_ended = not (limits.time_limit or limits.max_iter)
     length = size * min(effort(costs)[2], 0.02)
     for _ in run.iterations(None, divisible=True):
         scheduler.play_round(length)
-        done = open_ended and (scheduler.finished or run.time_used > (share or 1))
+        done = open_ended and scheduler.finished
         if (done or not scheduler.methods) and not run.expired:
             break
     best_of(run)

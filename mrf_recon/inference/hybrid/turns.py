@@ -8,7 +8,7 @@ import numpy as np
 from mrf_recon.inference.cuts.moves import Cuts
 from mrf_recon.inference.exact.counters import affordable
 from mrf_recon.inference.exact.elimination import block_elimination
-from mrf_recon.inference.exact.integer_program import hand_over
+from mrf_recon.inference.exact.integer_program import search_with_highs
 from mrf_recon.inference.hybrid.fusion import fuse
 from mrf_recon.inference.hybrid.population import Population, effort
 from mrf_recon.inference.local_search.counts import cheapest_labels
@@ -45,10 +45,6 @@ def best_of(run: Run) -> np.ndarray:
     return run.labels
 
 
-def _left(run: Run) -> float:
-    return (run.options.time_limit or np.inf) - run.seconds
-
-
 def reweighting(run: Run, seeds: list[np.ndarray]) -> _Turns:
     """Turns grow longer, so that decoding costs little and a slow rise still shows."""
     each, steps = 2 * iteration_seconds(run.costs), 3 if run.costs.smooth else 1
@@ -73,7 +69,7 @@ def propagating(run: Run, seeds: list[np.ndarray]) -> _Turns:
     costs = run.costs
     alike = bool((costs.pairs.weights == 1).all())
     each = (2 if alike and costs.bands is None else 12) * iteration_seconds(costs)
-    steps = int(np.clip(0.4 * _left(run) / each, 4, 60))
+    steps = int(np.clip(0.4 * run.seconds_left / each, 4, 60))
     stride = int(np.clip(_TURN / each, 2, 10))
     yield stride * each
     # Sum-product needs a table of exponentials for each distinct weight.
@@ -94,19 +90,22 @@ def eliminating(run: Run) -> _Turns:
     """Look for an order. The elimination waits until the others have had about as much time."""
     costs = run.costs
     yield (seconds := 3e-5 * costs.n_sites + 1e-6 * costs.n_slots)
-    if seconds > _left(run) + 0.1:
+    if seconds > run.seconds_left + 0.1:
         return
-    if found := affordable(run.mrf, costs, min(_left(run) / 2, 30), _MEMORY):
+    if found := affordable(run.mrf, costs, min(run.seconds_left / 2, 30), _MEMORY):
         yield found.elimination.seconds
-        if found.elimination.seconds < _left(run):
+        if found.elimination.seconds < run.seconds_left:
             found.minimise(run)
 
 
-def handing_over(run: Run) -> _Turns:
+def trying_highs(run: Run) -> _Turns:
     """One try by HiGHS, which is strong on hard constraints if the gap is narrow."""
-    yield (seconds := min(0.4 * _left(run), 10))
-    if run.energy - run.lower_bound <= 0.2 * (run.energy - run.costs.offset) and _left(run) > 0.5:
-        hand_over(run, min(seconds, _left(run) - 0.1))
+    yield (seconds := min(0.4 * run.seconds_left, 10))
+    if (
+        run.energy - run.lower_bound <= 0.2 * (run.energy - run.costs.offset)
+        and run.seconds_left > 0.5
+    ):
+        search_with_highs(run, min(seconds, run.seconds_left - 0.1))
 
 
 def cutting(run: Run) -> _Turns:
@@ -167,7 +166,7 @@ def blocking(run: Run) -> _Turns:
 def breeding(run: Run, seeds: list[np.ndarray], size: int) -> _Turns:
     """Rounds of the population search."""
     seconds = size * effort(run.costs)[2]
-    yield min(seconds, _left(run) / 4)
+    yield min(seconds, run.seconds_left / 4)
     population = Population(run, size)
     while True:
         population.admit(seeds)
@@ -183,8 +182,8 @@ def reheating(run: Run, image: bool) -> _Turns:
     if uses_field(costs) and not costs.smooth and costs.capacity is None:
         each = 1e-9 * costs.n_labels * (costs.n_slots / 4 + 20 * costs.n_sites)
     while True:
-        yield min((sweeps + 4) * each, _left(run) / 2)
-        best, steps = best_of(run), int(max(min(sweeps, _left(run) / each / 2), 1))
+        yield min((sweeps + 4) * each, run.seconds_left / 2)
+        best, steps = best_of(run), int(max(min(sweeps, run.seconds_left / each / 2), 1))
         walk = FactorWalk(run, best, draw_seed(rng)) if costs.smooth else new_walk(run, rng, best)
         walk.cool(np.geomspace(temperature, temperature / 6, steps))
         walk.settle()

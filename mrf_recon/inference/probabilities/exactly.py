@@ -3,9 +3,10 @@
 import numpy as np
 
 from mrf_recon._utils import limits
-from mrf_recon.errors import InputError, ProvedInfeasibleError
+from mrf_recon.errors import InputError
 from mrf_recon.inference.exact.counters import affordable
 from mrf_recon.inference.exact.elimination import Elimination
+from mrf_recon.inference.infeasibility import proved_impossible
 from mrf_recon.inference.mrf import MRF
 from mrf_recon.inference.terms import Terms
 
@@ -33,5 +34,5 @@ def summed(
     found.elimination.eliminate(1.0)
     (labels,), log_p = found.elimination.choose()
     if not mrf.feasible(labels := labels[: mrf.n_sites]):
-        raise ProvedInfeasibleError
+        raise proved_impossible(mrf)
     return found.terms, found.elimination, -mrf.energy(labels) - log_p

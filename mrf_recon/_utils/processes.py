@@ -1,0 +1,36 @@
+"""A child process that can't outlive this one."""
+
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+# The guard's input ends when this process does, however it ends. The child can't watch for that
+# itself: compiled code may hold its interpreter for hours.
+_GUARD = "import os, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), 9)"
+
+
+@contextmanager
+def guarded_process(command: Sequence[str], **streams: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """Start a command. It is killed when the block ends, or when this process is killed."""
+    with _killed_on_exit(command, **streams) as child:
+        guard = [sys.executable, "-I", "-S", "-c", _GUARD, str(child.pid)]
+        # In a session of its own, the guard survives a signal to our whole process group.
+        with _killed_on_exit(
+            guard,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        ):
+            yield child
+
+
+@contextmanager
+def _killed_on_exit(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
