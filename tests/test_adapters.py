@@ -8,11 +8,16 @@ from helpers import BRIEF, all_energies, general_problems, optimum, problems, ra
 from hypothesis import given, settings
 from pgmpy.factors.discrete import DiscreteFactor
 from pgmpy.inference import VariableElimination
-from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
+from pgmpy.models import (
+    DiscreteBayesianNetwork,
+    DiscreteMarkovNetwork,
+    FactorGraph,
+    LinearGaussianBayesianNetwork,
+)
 from pgmpy.readwrite import UAIWriter
 
 from mrf_recon import MRF, InputError, Options, marginals, read_mrf, solve
-from mrf_recon.adapters.pgmpy import from_pgmpy, to_pgmpy
+from mrf_recon.adapters.pgmpy import from_pgmpy, to_pgmpy, variables_of
 from mrf_recon.adapters.pystruct import ReconstructionCRF, inference_dispatch
 from mrf_recon.inference.registry import SOLVERS, Solver
 
@@ -77,6 +82,40 @@ def test_log_z_agrees_with_pgmpy(mrf):
     assert marginals(mrf).log_z == pytest.approx(np.log(to_pgmpy(mrf).get_partition_function()))
 
 
+def as_factor_graph(network):
+    graph = FactorGraph()
+    graph.add_nodes_from(network.nodes)
+    graph.add_factors(*network.factors)
+    graph.add_edges_from((name, factor) for factor in network.factors for name in factor.variables)
+    return graph
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        as_factor_graph,
+        DiscreteMarkovNetwork.to_factor_graph,
+        DiscreteMarkovNetwork.to_junction_tree,
+    ],
+)
+def test_factor_graphs_and_junction_trees_keep_their_networks_distribution(convert):
+    rng, sizes = np.random.default_rng(0), {"a": 2, "b": 3, "c": 2, "d": 4}
+    network = DiscreteMarkovNetwork(["ab", "cb", "cd", "da"])
+    tables = {pair: rng.random([sizes[name] for name in pair]) for pair in ("ab", "cb", "cd", "da")}
+    network.add_factors(*(DiscreteFactor(list(p), t.shape, t) for p, t in tables.items()))
+    converted = convert(network)
+    found = marginals(from_pgmpy(converted))
+    assert sorted(variables_of(converted)) == list(sizes)
+    for site, name in enumerate(variables_of(converted)):
+        sums = np.einsum(f"ab,cb,cd,da->{name}", *tables.values())
+        np.testing.assert_allclose(found.sites[site, : sizes[name]] * np.exp(found.log_z), sums)
+
+
+def test_a_continuous_network_is_refused():
+    with pytest.raises(InputError, match="discrete"):
+        from_pgmpy(LinearGaussianBayesianNetwork.get_random(3, seed=0))
+
+
 def test_named_states_are_matched_by_name():
     network = DiscreteMarkovNetwork([("sky", "hat")])
     network.add_factors(
@@ -97,7 +136,12 @@ def test_named_states_are_matched_by_name():
         ("ad3", {"branch_and_bound": True}),
         ("trws", {"max_iter": 5}),
         ("ogm", {"alg": "dyn", "init": None}),
-        ("max-product", {"tol": 1e-3}),
+        ("max-product", {"tol": 1e-3, "relaxed": None}),
+        "ad3+",
+        ("ad3+", {"constraints": None, "inference_exception": True, "branch_and_bound": True}),
+        ("ad3", {"relaxed": True, "verbose": 0}),
+        ("lp", {"relaxed": False, "return_energy": True}),
+        ("ogm", {"reserveNumFactorsPerVariable": 5, "init": np.zeros((2, 3), int)}),
     ],
 )
 @pytest.mark.parametrize("shared", [False, True])
@@ -111,6 +155,49 @@ def test_inference_dispatch_maximises(method, shared):
     np.testing.assert_array_equal(
         inference_dispatch(unary, pairwise, edges, "unary"), unary.argmax(-1)
     )
+
+
+LOGIC = {
+    "XOR": lambda x: sum(x) == 1,
+    "XOROUT": lambda x: sum(x[:-1]) == x[-1],
+    "ATMOSTONE": lambda x: sum(x) <= 1,
+    "OR": any,
+    "OROUT": lambda x: any(x[:-1]) == x[-1],
+    "ANDOUT": lambda x: all(x[:-1]) == x[-1],
+    "IMPLY": lambda x: x[-1] or not all(x[:-1]),
+}
+
+
+@pytest.mark.parametrize("operator", LOGIC)
+def test_logical_constraints_hold_at_the_optimum(operator):
+    edges = np.array(list(itertools.pairwise(range(5))))
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        size, arity = rng.integers(2, 5, size=2)
+        unary = rng.normal(size=(5, size))
+        pairwise = rng.normal(size=(4, size, size) if seed % 2 else (size, size))
+        nodes, states = rng.permutation(5)[:arity], rng.integers(size, size=arity)
+        negated = rng.random(arity) < 0.4 if seed % 3 else False
+        labellings, scores = all_energies(MRF(unary, edges, pairwise))
+        literals = ((labellings[:, nodes] == states) != negated).tolist()
+        scores[~np.array(list(map(LOGIC[operator], literals)))] = -np.inf
+        constraints = [(operator, nodes, states, negated)]
+        labels, energy = inference_dispatch(
+            unary, pairwise, edges, "ad3+", return_energy=True, constraints=constraints
+        )
+        assert labels.tolist() == labellings[scores.argmax()].tolist()
+        assert energy == pytest.approx(-scores.max())
+
+
+def test_nodes_of_several_types_number_their_labels_in_turn():
+    unary = [np.array([[1.0, 0], [0, 1]]), np.array([[0.0, 0, 1]])]
+    none, across = np.empty((0, 2)), np.array([[[0, 0, 0], [0, 5, 0]]])
+    graph = unary, [np.array([]), across, np.array([]), np.array([])], [none, [(1, 0)], none, none]
+    assert inference_dispatch(*graph, "ad3").tolist() == [0, 1, 3]
+    apart = [("ATMOSTONE", [[1], [0]], [1, 1], [False, False])]
+    assert inference_dispatch(*graph, "ad3+", constraints=apart).tolist() == [0, 1, 4]
+    with pytest.raises(InputError, match="out of range"):
+        inference_dispatch(*graph, "ad3+", constraints=[("OR", [[2], []], [0, 0], [False] * 2)])
 
 
 def test_the_structured_model_is_consistent_with_its_features(model, photos, hist):

@@ -33,23 +33,15 @@ def to_pgmpy(mrf: MRF, *, drop_counts: bool = False) -> Any:
 
 
 def from_pgmpy(network: Any) -> MRF:
-    """The MRF of a discrete Markov or Bayesian network.
+    """The MRF of a discrete Markov or Bayesian network, factor graph or junction tree.
 
-    Site i is `list(network.nodes)[i]`. Labels follow the order of the states in the first factor
+    Site i is `variables_of(network)[i]`. Labels follow the order of the states in the first factor
     that names the variable. A Bayesian network's energy is −log p.
     """
-    if not (hasattr(network, "get_cpds") or hasattr(network, "get_factors")):
-        raise InputError(f"expected a discrete pgmpy network, not {type(network).__name__}")
-    variables = [node for node in network.nodes if not hasattr(node, "scope")]  # no factor nodes
-    site_of = {variable: site for site, variable in enumerate(variables)}
+    site_of = {variable: site for site, variable in enumerate(variables_of(network))}
     states: dict[Any, list[Any]] = {}
     factors: list[Factor] = []
-    if hasattr(network, "get_cpds"):
-        if len(tables := network.get_cpds()) != len(site_of):
-            raise InputError("every variable of a Bayesian network needs its CPD")
-    else:
-        tables = network.get_factors()
-    for factor in tables:
+    for factor in _tables(network):
         values = np.asarray(factor.values, np.float64)
         if not (values >= 0).all():
             raise InputError(f"the factor over {factor.variables} holds negative or NaN values")
@@ -63,3 +55,35 @@ def from_pgmpy(network: Any) -> MRF:
     if not site_of or len(states) < len(site_of):
         raise InputError("every variable of the network needs a factor, which gives its states")
     return mrf_of_factors([len(states[variable]) for variable in site_of], factors)
+
+
+def variables_of(network: Any) -> list[Any]:
+    """A network's variables, in the order of its nodes.
+
+    A factor graph's factor nodes are left out. In a junction tree or other cluster graph, each
+    variable comes where a cluster first names it.
+    """
+    named = [variable for table in _tables(network) for variable in table.variables]
+    models = import_extra("pgmpy.models", "pgmpy")
+    if isinstance(network, models.ClusterGraph):
+        nodes = [variable for cluster in network.nodes for variable in cluster]
+    elif isinstance(network, models.FactorGraph):  # a factor's node may be the factor, or a name
+        variables = set(named)
+        nodes = [node for node in network.nodes if node in variables]
+    else:
+        nodes = list(network.nodes)
+    return list(dict.fromkeys(nodes + named))
+
+
+def _tables(network: Any) -> list[Any]:
+    if hasattr(network, "get_cpds"):
+        tables = network.get_cpds()
+        if len(tables) != len(network.nodes):
+            raise InputError("every variable of a Bayesian network needs its CPD")
+    elif hasattr(network, "get_factors"):
+        tables = network.get_factors()
+    else:
+        raise InputError(f"expected a discrete pgmpy network, not {type(network).__name__}")
+    if others := [table for table in tables if not hasattr(table, "state_names")]:
+        raise InputError(f"expected discrete tables, not a {type(others[0]).__name__}")
+    return list(tables)

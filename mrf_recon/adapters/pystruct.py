@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrf_recon.adapters.crf_graph import CrfGraph
 from mrf_recon.errors import InputError
 from mrf_recon.inference.mrf import MRF
 from mrf_recon.inference.registry import ConfigLike, read_config
@@ -18,10 +19,13 @@ _METHODS: dict[str, dict[str, Any]] = {
     "max-product": {"solver": "lbp", "variant": "max_product", "marginals": False},
     "lp": {"solver": "trws"},
     "ad3": {"solver": "hybrid"},
+    "ad3+": {"solver": "hybrid"},
     "qpbo": {"solver": "hybrid"},
     "ogm": {"solver": "hybrid"},
     "unary": {"solver": "trws"},
 }
+# These tune the libraries that pystruct calls.
+_LIBRARY_OPTIONS = ("alg", "branch_and_bound", "tol", "reserveNumFactorsPerVariable")
 # The order of the built-in terms in `w`. A user's own follow them.
 _ORDER = {"adjacency": 0, "fitted_location": 1, "corpus_location": 2, "retrieved_location": 3}
 
@@ -46,28 +50,39 @@ def inference_dispatch(
     return_energy : also return minus the total potential, as pystruct's "lp" and "ad3" do.
     relaxed : labellings are always whole, which pystruct's learners accept.
     verbose : show a progress bar.
-    options : the solver's options, and `init`, a labelling to start from. With
-        `branch_and_bound=True` the answer is exact, however long that takes.
+    options : the solver's options; `init`, a labelling to start from; and the logical
+        `constraints` of "ad3+". With `branch_and_bound=True` the answer is exact, however long that
+        takes. With `inference_exception`, an answer that is not proved optimal is an error.
+
+    For nodes of T types, as `NodeTypeEdgeFeatureGraphCRF` has them, the unary potentials are a list
+    of T arrays, and the pairwise potentials and edges are lists of T². Each type's labels then
+    follow those of the type before.
     """
+    options |= {"relaxed": relaxed, "return_energy": return_energy, "verbose": verbose}
     if isinstance(inference_method, tuple):
         inference_method, extra = inference_method
         options |= extra
-    unary = -np.asarray(unary_potentials, np.float64)
-    costs = unary.reshape(-1, unary.shape[-1])
-    mrf = MRF(costs, edges, -np.asarray(pairwise_potentials, np.float64))
+    del options["relaxed"]
+    return_energy, verbose = options.pop("return_energy"), options.pop("verbose")
+    initial, must_be_optimal = options.pop("init", None), options.pop("inference_exception", None)
+    graph = CrfGraph(unary_potentials, pairwise_potentials, edges)
+    problem = graph.mrf(options.pop("constraints", None), with_edges=inference_method != "unary")
     known = _METHODS.get(inference_method) if isinstance(inference_method, str) else None
-    initial = options.pop("init", None)
     exact = False
-    if known:  # these tune the libraries that pystruct calls
+    if known:
         exact = bool(options.get("branch_and_bound")) or options.get("alg") == "bf"
-        options = {k: v for k, v in options.items() if k not in ("alg", "branch_and_bound", "tol")}
+        options = {name: value for name, value in options.items() if name not in _LIBRARY_OPTIONS}
     config = read_config(known or inference_method) | options
-    problem = MRF(costs, [], []) if inference_method == "unary" else mrf
-    solution = solve(problem, config, initial=initial, progress=verbose > 0)
+    if initial is not None:  # the sites that constraints add start at label 0
+        initial = np.append(initial, np.zeros(problem.n_sites - graph.n_nodes, np.int64))
+    solution = solve(problem, config, initial=initial, progress=bool(verbose))
     if exact and solution.status != "optimal":
         solution = solve(problem, "exact", initial=solution.labels)
-    labels = solution.labels.reshape(unary.shape[:-1])
-    return (labels, mrf.energy(labels)) if return_energy else labels
+    if must_be_optimal and solution.status != "optimal":
+        raise InputError(f"the answer is not proved optimal: its gap is {solution.gap:g}")
+    labels = solution.labels[: graph.n_nodes]
+    answer = graph.as_pystruct_labels(labels)
+    return (answer, graph.mrf().energy(labels)) if return_energy else answer
 
 
 class ReconstructionCRF:

@@ -7,6 +7,7 @@ from pathlib import Path
 from mrf_recon._utils.outputs import check_output, write_text
 from mrf_recon.cli import options as shared
 from mrf_recon.errors import InputError
+from mrf_recon.formats.problems.layouts import LAYOUTS
 from mrf_recon.formats.problems.read import evidence_beside, read_mrf
 from mrf_recon.formats.problems.write import map_answer, mar_answer, pr_answer
 from mrf_recon.inference.mrf import MRF
@@ -39,6 +40,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=True,
         help="ignore that file",
     )
+    parser.add_argument(
+        "--layout",
+        type=str.lower,
+        choices=LAYOUTS,
+        help="the order of a UAI table's entries (default: as the file shows)",
+    )
     shared.add_solver(parser)
 
 
@@ -54,7 +61,7 @@ def run(options: Namespace) -> int:
         evidence = options.evidence, evidence_beside(Path(options.file))
         kind = f"{options.task} answer" if options.task else "list of labels"
         check_output(options.output, kind, options.file, options.config, *evidence)
-    mrf = read_mrf(options.file, options.evidence)
+    mrf = read_mrf(options.file, options.evidence, layout=options.layout)
     text, lines = _sums(mrf, options) if summing else _minimum(mrf, config, options)
     lines, name = {"problem": mrf, **lines}, "answer" if options.task else "labels"
     if options.output:

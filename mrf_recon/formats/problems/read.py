@@ -5,10 +5,12 @@ import re
 from pathlib import Path
 
 from mrf_recon._utils.files import PathLike
+from mrf_recon._utils.settings import unknown
 from mrf_recon.errors import InputError
 from mrf_recon.formats.files import PACKED, read_text, suffix_of, unpacked_name
 from mrf_recon.formats.problems.dd import parse_dd
 from mrf_recon.formats.problems.evidence import parse_evidence
+from mrf_recon.formats.problems.layouts import LAYOUTS
 from mrf_recon.formats.problems.qaplib import parse_qaplib
 from mrf_recon.formats.problems.uai import PREAMBLE, parse_uai
 from mrf_recon.inference.mrf import MRF
@@ -20,14 +22,19 @@ _OTHERS = {
 }  # fmt: skip
 
 
-def read_mrf(path: PathLike, evidence: PathLike | bool = True) -> MRF:
+def read_mrf(path: PathLike, evidence: PathLike | bool = True, *, layout: str | None = None) -> MRF:
     """Read a UAI, LG, QAPLIB or .dd file, told apart by its suffix or else its contents.
 
     `evidence` is a UAI evidence file. By default it is the one beside the model, such as
     `model.uai.evid`, if there is one; False leaves that out.
 
+    `layout` is the order of a UAI table's entries: "standard", or as "pgmpy" or "pyagrum" writes
+    them. By default the file must show which, wherever that matters.
+
     >>> mrf_recon.solve(mrf_recon.read_mrf("nug30.dat"), {"time_limit": 10})
     """
+    if layout is not None and (layout := str(layout).lower()) not in LAYOUTS:
+        raise unknown("layout", layout, LAYOUTS)
     file = Path(path)
     text, suffix = read_text(file, errors="replace"), suffix_of(file)
     is_uai = suffix in (".uai", ".lg") or (suffix != ".dd" and PREAMBLE.search(text[:10_000]))
@@ -38,8 +45,10 @@ def read_mrf(path: PathLike, evidence: PathLike | bool = True) -> MRF:
             )
         if not isinstance(evidence, bool) and not is_uai:
             raise InputError("evidence applies only to a UAI model")
+        if layout is not None and not is_uai:
+            raise InputError("a layout applies only to a UAI model")
         if is_uai:
-            mrf = parse_uai(text, logarithms=suffix == ".lg")
+            mrf = parse_uai(text, logarithms=suffix == ".lg", layout=layout)
         elif suffix == ".dd" or re.search(r"^[ \t]*p[ \t]+\d", text, re.MULTILINE | re.IGNORECASE):
             return parse_dd(text)
         else:

@@ -8,6 +8,7 @@ from decimal import Context, Decimal, InvalidOperation
 import numpy as np
 
 from mrf_recon.errors import InputError
+from mrf_recon.formats.problems.layouts import arranged
 from mrf_recon.formats.problems.tokens import Numbers
 from mrf_recon.inference.factors import mrf_of_factors
 from mrf_recon.inference.mrf import MRF
@@ -18,7 +19,7 @@ _EXTREME = re.compile(r"(?<!\S)\+?(?:[\d.]+[eE][-+]?0*[1-9]\d{2,16}|[\d.]{300,})
 _DIGITS = Context(prec=20)
 
 
-def parse_uai(text: str, logarithms: bool = False) -> MRF:
+def parse_uai(text: str, logarithms: bool = False, layout: str | None = None) -> MRF:
     """A Markov or Bayesian network. An LG file holds the `logarithms` of its factors."""
     preamble = PREAMBLE.search(text)
     if not preamble:
@@ -65,28 +66,8 @@ def parse_uai(text: str, logarithms: bool = False) -> MRF:
         numbers.finish()
 
     bayes = preamble[1].upper() == "BAYES"
-    return mrf_of_factors(sizes, _child_last(list(factors())) if bayes else factors())
-
-
-def _child_last(tables: list[Factor]) -> list[Factor]:
-    """A network's tables, which sum to 1 over their last variable, as the format says.
-
-    pgmpy writes them with that variable slowest instead, which their sums give away.
-    """
-
-    def unnormalised(found: list[Factor]) -> list[int]:
-        sums = (np.exp(-costs.clip(-50)).sum(axis=-1) for _, costs in found)
-        return [f for f, rows in enumerate(sums) if ((rows > 0) & (abs(rows - 1) > 0.01)).any()]
-
-    if not (faults := unnormalised(tables)):
-        return tables
-    turned = [(scope, costs.reshape(costs.shape[::-1]).T) for scope, costs in tables]
-    if not unnormalised(turned):
-        return turned
-    raise InputError(
-        f"the rows of BAYES table {faults[0]} don't sum to 1, so its layout is unclear; if it is "
-        "meant to be unnormalised, with the last variable fastest, start the file with MARKOV"
-    )
+    tables = arranged(list(factors()), text[preamble.start(1) :], bayes, layout)
+    return mrf_of_factors(sizes, tables)
 
 
 def _scope(numbers: Numbers, f: int, n: int) -> tuple[int, ...]:

@@ -1,0 +1,151 @@
+"""The order of the entries in a UAI file's tables, on which two libraries depart from the format.
+
+standard : the scope's last variable changes fastest, and its first slowest.
+pgmpy : in a BAYES table it is the other way round.
+pyagrum : in a BAYES table the child changes fastest, then the first parent, and so on. A MARKOV
+    table has a comment, `# {0, 1}`, that lists its variables from fastest to slowest.
+"""
+
+import logging
+import re
+from collections import Counter
+
+import numpy as np
+
+from mrf_recon.errors import InputError
+from mrf_recon.inference.tables import Factor
+
+LAYOUTS = ("standard", "pgmpy", "pyagrum")
+_SUM_TOLERANCE = 0.01  # files round their probabilities
+_HEADER_LINES = 4  # the keyword, the number of variables, their sizes, and the number of tables
+_LISTED_VARIABLES = re.compile(r"^[ \t]*\d+[ \t]*#[ \t]*\{([\d, \t]*)\}", re.MULTILINE)
+
+
+def arranged(tables: list[Factor], text: str, bayes: bool, layout: str | None) -> list[Factor]:
+    """The tables as their writer meant them, given as the standard reads them.
+
+    `text` is the file from its keyword on. Without a `layout`, the file itself must settle it.
+    """
+    if layout is None:
+        layout = _bayes_layout(tables, text) if bayes else _markov_layout(text)
+        if layout != "standard":
+            logging.getLogger("mrf_recon").info("reading the tables in %s's layout", layout)
+    if layout == "pyagrum":
+        return _as_pyagrum_bayes(tables) if bayes else _as_pyagrum_markov(tables, text)
+    return _as_pgmpy_bayes(tables) if layout == "pgmpy" and bayes else tables
+
+
+def _reread(table: Factor, slowest_first: tuple[int, ...]) -> Factor:
+    """The same entries, if the variables were stored in this order."""
+    scope, costs = table
+    stored = costs.reshape([costs.shape[scope.index(variable)] for variable in slowest_first])
+    return scope, stored.transpose([slowest_first.index(variable) for variable in scope])
+
+
+def _as_pgmpy_bayes(tables: list[Factor]) -> list[Factor]:
+    return [_reread((scope, costs), scope[::-1]) for scope, costs in tables]
+
+
+def _as_pyagrum_bayes(tables: list[Factor]) -> list[Factor]:
+    return [_reread((scope, costs), scope[:-1][::-1] + scope[-1:]) for scope, costs in tables]
+
+
+def _as_pyagrum_markov(tables: list[Factor], text: str) -> list[Factor]:
+    comments = _LISTED_VARIABLES.findall(text)
+    orders = [tuple(map(int, re.findall(r"\d+", comment))) for comment in comments]
+    if [sorted(order) for order in orders] != [sorted(scope) for scope, _ in tables]:
+        raise InputError(
+            "pyAgrum gives each MARKOV table's order only in a comment such as '# {0, 1}', and "
+            "these are missing or changed; save the model again, or give layout 'standard' if the "
+            "last variable of each scope changes fastest"
+        )
+    return [_reread(table, order[::-1]) for table, order in zip(tables, orders, strict=True)]
+
+
+def _markov_layout(text: str) -> str:
+    if re.search(r"#\s*nbr\s+(Nodes|Factors)", text, re.IGNORECASE):
+        return "pyagrum"
+    if _LISTED_VARIABLES.search(text):
+        raise _ambiguous("pyagrum", "its comments look like pyAgrum's, but its header does not")
+    return "standard"
+
+
+def _bayes_layout(tables: list[Factor], text: str) -> str:
+    lines = [line for line in text.split("\n") if line.split("#")[0].strip()]
+    scope_lines = lines[_HEADER_LINES : _HEADER_LINES + len(tables)]
+    # pyAgrum ends each scope with three spaces and the child's name, and indents each row by two.
+    if _all_match(r"\d[\d ]*\d {3}# .*", scope_lines) and re.match(r" {2}\d", lines[-1]):
+        return "pyagrum"
+    named = _all_match(r"[\d\s]+#\s*[^\s(|]+\s*", scope_lines)
+    if named and _differ(tables, _as_pyagrum_bayes(tables)):
+        raise _ambiguous("pyagrum", "its comments look like pyAgrum's, but its spacing does not")
+
+    fault = _first_improper(tables)
+    turned = _as_pgmpy_bayes(tables)
+    if all(_is_normalised(costs) for _, costs in turned) and _differ(tables, turned):
+        if fault is not None or _is_pgmpys_text(text, len(tables)):
+            return "pgmpy"
+        if _may_be_pgmpys_text(text, len(tables)):
+            raise _ambiguous("pgmpy", "its tables are probabilities whichever way they are read")
+    if fault is not None:
+        raise InputError(
+            f"the rows of BAYES table {fault} don't sum to 1 or less, so its layout is unclear; if "
+            "it is meant to be unnormalised, with the last variable fastest, give layout 'standard'"
+        )
+    return "standard"
+
+
+def _all_match(pattern: str, lines: list[str]) -> bool:
+    return bool(lines) and all(re.fullmatch(pattern, line) for line in lines)
+
+
+def _differ(first: list[Factor], second: list[Factor]) -> bool:
+    return not all(np.array_equal(a, b) for (_, a), (_, b) in zip(first, second, strict=True))
+
+
+def _row_sums(costs: np.ndarray) -> np.ndarray:
+    return np.exp(-np.atleast_1d(costs).clip(-50)).sum(axis=-1)
+
+
+def _is_normalised(costs: np.ndarray) -> bool:
+    sums = _row_sums(costs)
+    return bool(((sums == 0) | (abs(sums - 1) <= _SUM_TOLERANCE)).all())
+
+
+def _first_improper(tables: list[Factor]) -> int | None:
+    """The first table that can't hold probabilities of its last variable.
+
+    Evidence may have been absorbed. A row that has lost states then sums to less than 1. A table
+    that has lost its child is a likelihood, whose last variable has another table of its own.
+    """
+    tables_ending_in = Counter(scope[-1:] for scope, _ in tables)
+    for f, (scope, costs) in enumerate(tables):
+        is_likelihood = tables_ending_in[scope[-1:]] > 1 and (costs >= 0).all()
+        if not is_likelihood and (_row_sums(costs) > 1 + _SUM_TOLERANCE).any():
+            return f
+    return None
+
+
+def _is_pgmpys_text(text: str, n_tables: int) -> bool:
+    """One blank line, before the tables; Python's own numbers; and no final line break."""
+    lines, blank = text.split("\n"), _HEADER_LINES + n_tables
+    if "#" in text or len(lines) != blank + 1 + 2 * n_tables or lines[blank]:
+        return False
+    sizes = lines[2].split(" ")
+    values = " ".join(lines[blank + 2 :: 2]).split(" ")
+    return sizes == sorted(sizes) and all(re.fullmatch(r"\d\.\d+|\S+e-\d+", x) for x in values)
+
+
+def _may_be_pgmpys_text(text: str, n_tables: int) -> bool:
+    """Edits aside, pgmpy neither breaks a table into rows nor sets the tables apart."""
+    body = re.sub(r"#.*", "", text)
+    n_lines = sum(1 for line in body.split("\n") if line.strip())
+    set_apart = re.findall(r"\n[ \t]*\n[ \t]*\d+[ \t]*\n[ \t]*(?=\S)", body)
+    return n_lines <= _HEADER_LINES + 3 * n_tables and len(set_apart) < n_tables
+
+
+def _ambiguous(layout: str, reason: str) -> InputError:
+    return InputError(
+        f"the order of its tables' entries is ambiguous: {reason}; give layout '{layout}' if that "
+        "library wrote it, or 'standard' if the last variable of each scope changes fastest"
+    )
