@@ -1,8 +1,13 @@
 # Each target makes its own environment in .venv; Python 3.11 or later and make are enough.
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
+# The tests that lean hardest on SciPy, numba, OpenCV and Pillow, and need no extra.
+QUICK_TESTS := tests/test_solvers.py tests/test_probabilities.py tests/test_highs_process.py \
+	tests/test_host_process.py tests/test_features.py tests/test_histogram_files.py \
+	tests/test_reconstruct.py::test_results_save_and_display
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint lowest clean
 
 demo: .venv/runtime.done
 	$(BIN)/mrf-recon demo -o demo.png
@@ -14,6 +19,17 @@ lint: .venv/dev.done
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Installs the lowest declared versions as a user would who has an OpenCV of their own, and tests
+# the installed copy.
+lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet --no-compile --no-deps \
+		opencv-contrib-python-headless==4.10.0.84
+	PIP_QUIET=1 $(LOWEST)/bin/python tools/install.py --lowest
+	$(LOWEST)/bin/python -c "import cv2; assert cv2.BOWKMeansTrainer and cv2.xfeatures2d"
+	$(LOWEST)/bin/python -m pip install --quiet hypothesis pandas pytest
+	PYTHONSAFEPATH=1 $(LOWEST)/bin/pytest -p no:cacheprovider $(QUICK_TESTS)
 
 clean:
 	rm -rf .venv .mypy_cache .pytest_cache .ruff_cache .hypothesis

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from helpers import random_mrf
 from PIL import Image
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 import mrf_recon
 from mrf_recon import MRF, ScaledTables
@@ -23,7 +23,9 @@ from mrf_recon.inference.tables import RaggedTables
 
 
 def blas_threads():
-    return {info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"}
+    """Of NumPy's and SciPy's libraries. Some builds of OpenCV bring one without threads."""
+    libraries = ThreadpoolController().select(user_api="blas").info()
+    return {info["num_threads"] for info in libraries if "opencv" not in info["filepath"]}
 
 
 def overlap(block, look):
