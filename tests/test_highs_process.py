@@ -55,7 +55,7 @@ def test_highs_ends_with_a_killed_parent():
 def no_elimination(monkeypatch):
     monkeypatch.setattr(solver, "affordable", lambda *_: None)
     monkeypatch.setattr(solver, "_HEAD_START_SECONDS", 0)
-    monkeypatch.setattr(highs, "_SMALL_PROGRAM", 0)
+    monkeypatch.setattr(highs, "ENTRIES_A_SECOND", 0)
 
 
 @pytest.mark.usefixtures("no_elimination")
@@ -98,6 +98,6 @@ def test_under_a_time_limit_exact_searches_as_long_as_hybrid(mrf, monkeypatch):
 def test_a_crash_of_highs_leaves_the_labelling_so_far(monkeypatch, tmp_path, caplog):
     (script := tmp_path / "crash.py").write_text("raise MemoryError")
     monkeypatch.setattr(highs.highs_worker, "__file__", str(script))
-    monkeypatch.setattr(highs, "_SMALL_PROGRAM", 0)
+    monkeypatch.setattr(highs, "ENTRIES_A_SECOND", 0)
     solution = solve(random_mrf(0), "highs")
     assert (solution.lower_bound, "MemoryError" in caplog.text) == (-np.inf, True)

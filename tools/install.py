@@ -55,9 +55,9 @@ def keeping_opencv(needed: list[str], installed: dict[str, str]) -> list[str]:
     for name, version in installed.items():
         if _numbers(version) < _numbers(oldest)[: len(_numbers(version))]:
             sys.exit(
-                f"Nothing was installed: {name} {version} is built for NumPy 1, and mrf_recon needs "
-                f'NumPy 2. First run pip install "{name}>={oldest},<5", which keeps the BOW '
-                "classes, or give mrf_recon a virtual environment of its own."
+                f"Nothing was installed: {name} {version} is built for NumPy 1, and mrf_recon "
+                f'needs NumPy 2. First run pip install "{name}>={oldest},<5", which keeps the '
+                "BOW classes, or give mrf_recon a virtual environment of its own."
             )
     pinned = [f"{name}=={version}" for name, version in installed.items()]
     return [requirement for requirement in needed if requirement != ours] + pinned

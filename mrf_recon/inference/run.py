@@ -156,10 +156,11 @@ class Run:
                 self._bar.update(share - self._bar.n)
             yield share
             done += 1
+            if not (self.proven or self.expired or done >= total):
+                for steps in self._side_searches:
+                    next(steps, None)
             if self.proven or self.expired or done >= total:
                 break
-            for steps in self._side_searches:
-                next(steps, None)
         self.status = "max_iter" if done >= total else "time_limit"
 
     def paced(self, steps: int | None = None) -> Iterator[int]:

@@ -19,7 +19,8 @@ from mrf_recon.inference.exact import highs_worker
 from mrf_recon.inference.exact.highs_worker import Program, run_milp
 
 OPTIMAL, OUT_OF_TIME, INFEASIBLE, FAILED = 0, 1, 2, 4  # SciPy's codes
-_SMALL_PROGRAM = 50_000  # entries of the matrix
+# Of the matrix. With less time than this gives, HiGHS gets nowhere, and overruns its limit.
+ENTRIES_A_SECOND = 150_000
 _START_SECONDS = 1.0  # that a process may need to import SciPy
 _REPLY_SECONDS = 0.3  # that it may need to notice the time and answer
 
@@ -39,7 +40,7 @@ def minimise(program: Program, seconds: float, patience: float) -> Generator[Non
     """
     deadline = time.time() + seconds
     answer = Answer(OUT_OF_TIME)
-    if len(program.data) <= _SMALL_PROGRAM:
+    if len(program.data) <= ENTRIES_A_SECOND * max(patience, _REPLY_SECONDS):
         answer = _unpacked(run_milp(program, min(seconds, patience)))
         if answer.status != OUT_OF_TIME or deadline - time.time() < _START_SECONDS:
             return answer

@@ -89,7 +89,7 @@ def highs_steps(
             chosen.flat[usable[is_label]] = answer.values[is_label]
             run.offer(chosen.argmax(axis=1))
             _report_bound(run, answer.bound, unit if largest else 0.0)
-        if answer.status == highs.OUT_OF_TIME:
+        if answer.status == highs.OUT_OF_TIME and not any_labelling:
             run.status = "time_limit"
         if answer.status != highs.OPTIMAL:
             return

@@ -8,15 +8,15 @@ from mrf_recon._utils import limits
 from mrf_recon.errors import InputError
 from mrf_recon.inference.cuts.moves import Cuts
 from mrf_recon.inference.exact.counters import affordable
+from mrf_recon.inference.exact.highs import ENTRIES_A_SECOND
 from mrf_recon.inference.exact.integer_program import highs_steps, program_bytes, search_with_highs
 from mrf_recon.inference.hybrid.solver import HybridOptions, hybrid
 from mrf_recon.inference.run import Options, Run
 
 _ELIMINATION_SECONDS = 60.0  # past which a search is the better bet
-# The share of a time limit that may be staked on a step that gives nothing unless it finishes.
-_STAKE = 0.1
-_HEAD_START_SECONDS = 1.0  # for `hybrid`, which often needs no help
-_SET_UP_SECONDS = 2e-7  # of the integer program, for each table entry
+_ELIMINATION_SHARE = 0.3  # of a time limit: it gives nothing unless it finishes
+# `hybrid` often needs no help. So HiGHS waits, and then has as long before it gets a process.
+_HEAD_START_SHARE, _HEAD_START_SECONDS = 0.1, 1.0
 
 
 def exact(run: Run, options: Options) -> None:
@@ -31,15 +31,16 @@ def exact(run: Run, options: Options) -> None:
         Cuts(run).solve_binary()
     if run.proven:
         return
-    stake = _STAKE * (options.time_limit or math.inf)
-    seconds = min(_ELIMINATION_SECONDS, stake)
+    limit = options.time_limit or math.inf
+    seconds = min(_ELIMINATION_SECONDS, _ELIMINATION_SHARE * limit)
     if found := affordable(run.mrf, costs, seconds, limits.PROBLEM_BYTES / 2):
         found.minimise(run)
     if run.proven:
         return
     fits = program_bytes(costs) <= limits.PROBLEM_BYTES
-    if options.time_limit and fits and _SET_UP_SECONDS * costs.entries < stake:
-        with run.between_iterations(_highs_after_a_head_start(run, stake)) as steps:
+    if options.time_limit and fits and costs.entries <= ENTRIES_A_SECOND * limit:
+        head_start = min(_HEAD_START_SHARE * limit, _HEAD_START_SECONDS)
+        with run.between_iterations(_highs_after(run, head_start)) as steps:
             hybrid(run, HybridOptions())
             next(steps, None)  # an answer may have come during the last round
         return
@@ -52,8 +53,7 @@ def exact(run: Run, options: Options) -> None:
         logging.getLogger("mrf_recon").warning("this problem is too large for an exact answer")
 
 
-def _highs_after_a_head_start(run: Run, stake: float) -> Generator[None, None, None]:
-    head_start = min(stake, _HEAD_START_SECONDS)
+def _highs_after(run: Run, head_start: float) -> Generator[None, None, None]:
     while run.seconds < head_start:
         yield
     if not (run.expired or run.proven):
