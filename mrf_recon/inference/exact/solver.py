@@ -1,20 +1,29 @@
 """A proved optimum by whichever way is affordable."""
 
 import logging
+import math
+from collections.abc import Generator
 
 from mrf_recon._utils import limits
 from mrf_recon.errors import InputError
 from mrf_recon.inference.cuts.moves import Cuts
 from mrf_recon.inference.exact.counters import affordable
-from mrf_recon.inference.exact.integer_program import integer_program, program_bytes
+from mrf_recon.inference.exact.highs import ENTRIES_A_SECOND
+from mrf_recon.inference.exact.integer_program import highs_steps, program_bytes, search_with_highs
 from mrf_recon.inference.hybrid.solver import HybridOptions, hybrid
 from mrf_recon.inference.run import Options, Run
 
-_SECONDS = 60.0  # of elimination, past which a search is the better bet
+_ELIMINATION_SECONDS = 60.0  # past which a search is the better bet
+_ELIMINATION_SHARE = 0.3  # of a time limit: it gives nothing unless it finishes
+# `hybrid` often needs no help. So HiGHS waits, and then has as long before it gets a process.
+_HEAD_START_SHARE, _HEAD_START_SECONDS = 0.1, 1.0
 
 
 def exact(run: Run, options: Options) -> None:
-    """A cut if that is exact, or else elimination if its tables fit in memory, or else HiGHS."""
+    """A cut if that is exact, or else elimination if it fits, or else `hybrid` and HiGHS.
+
+    Under a time limit `hybrid` keeps all of the time, while HiGHS works in another process.
+    """
     if options.max_iter is not None:
         raise InputError("the exact solver has no iterations; give it a time_limit")
     costs = run.costs
@@ -22,17 +31,30 @@ def exact(run: Run, options: Options) -> None:
         Cuts(run).solve_binary()
     if run.proven:
         return
-    seconds = min(_SECONDS, options.time_limit or _SECONDS)
+    limit = options.time_limit or math.inf
+    seconds = min(_ELIMINATION_SECONDS, _ELIMINATION_SHARE * limit)
     if found := affordable(run.mrf, costs, seconds, limits.PROBLEM_BYTES / 2):
         found.minimise(run)
     if run.proven:
         return
-    # This often proves the optimum, and otherwise leaves an answer for when time runs out.
     fits = program_bytes(costs) <= limits.PROBLEM_BYTES
-    hybrid(run, HybridOptions(), share=0.2 if fits else None)
-    if run.expired:
-        run.status = "time_limit"
-    elif fits and not run.proven:
-        integer_program(run, options)
-    elif not run.proven:
+    if options.time_limit and fits and costs.entries <= ENTRIES_A_SECOND * limit:
+        head_start = min(_HEAD_START_SHARE * limit, _HEAD_START_SECONDS)
+        with run.between_iterations(_highs_after(run, head_start)) as steps:
+            hybrid(run, HybridOptions())
+            next(steps, None)  # an answer may have come during the last round
+        return
+    hybrid(run, HybridOptions())
+    if run.proven or run.expired:
+        return
+    if fits:
+        search_with_highs(run, run.seconds_left)
+    else:
         logging.getLogger("mrf_recon").warning("this problem is too large for an exact answer")
+
+
+def _highs_after(run: Run, head_start: float) -> Generator[None, None, None]:
+    while run.seconds < head_start:
+        yield
+    if not (run.expired or run.proven):
+        yield from highs_steps(run, run.seconds_left, patience=head_start)
