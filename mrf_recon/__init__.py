@@ -16,7 +16,7 @@ from mrf_recon.applications.audit.report import report
 from mrf_recon.applications.classifier import visualize_classifier
 from mrf_recon.applications.morph import morph
 from mrf_recon.batch import BatchItem, reconstruct_many
-from mrf_recon.errors import InfeasibleError, InputError
+from mrf_recon.errors import InfeasibleError, InputError, ProvedInfeasibleError
 from mrf_recon.features.bag import Bag
 from mrf_recon.features.images import save_picture
 from mrf_recon.formats.histograms.read import read_histograms
@@ -56,6 +56,7 @@ __all__ = [
     "Model",
     "Options",
     "Problem",
+    "ProvedInfeasibleError",
     "Reconstruction",
     "Run",
     "ScaledTables",

@@ -11,7 +11,6 @@ from typing import IO
 
 from mrf_recon._utils import limits
 from mrf_recon._utils.files import PathLike
-from mrf_recon._utils.partial_files import remove_partial_files as remove_partial_files
 from mrf_recon._utils.partial_files import replacing
 from mrf_recon.errors import InputError
 

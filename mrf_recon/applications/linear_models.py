@@ -5,7 +5,6 @@ vector in which every word is absent and one in which every word is present, so 
 code of its own here.
 """
 
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -19,6 +18,7 @@ from sklearn.preprocessing import Normalizer
 from sklearn.svm import SVC, NuSVC
 from sklearn.utils.validation import check_is_fitted
 
+from mrf_recon._utils.quiet import ignore_warnings
 from mrf_recon.adapters.sklearn import Encoder
 from mrf_recon.errors import InputError
 
@@ -153,7 +153,7 @@ def _transformed(step: Any, rows: np.ndarray) -> np.ndarray:
     fault = None
     for form in (np.array, sparse.csr_matrix):
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with ignore_warnings():
                 found = step.transform(form(rows))
             dense = found.toarray() if sparse.issparse(found) else found
             return np.nan_to_num(np.asarray(dense, np.float64))  # the norm of no words gives 0 / 0

@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         nargs="+",
         metavar="PART[=MODEL]",
         help="take these parts from the bundled model, or from MODEL, instead of learning them: "
-        "potentials, locations, placer, hoggles, decoder, photo, network",
+        "potentials, locations, placer, hoggles, decoder, photo, network, confidence",
     )
     parser.add_argument("--device", help="cpu, cuda or cuda:N; by default a GPU if there is one")
     shared.add_features(parser)

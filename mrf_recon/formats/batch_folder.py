@@ -18,7 +18,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from mrf_recon._utils.outputs import atomic_write, check_output, remove_partial_files, write_text
+from mrf_recon._utils.outputs import atomic_write, check_output, write_text
+from mrf_recon._utils.partial_files import remove_partial_files
 from mrf_recon.errors import InputError
 from mrf_recon.features.images import to_pillow
 from mrf_recon.inference.solution import Solution, TracePoint

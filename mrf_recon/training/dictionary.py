@@ -1,13 +1,12 @@
 """Learn the paired dictionary of `rendering.hoggles`."""
 
-import warnings
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from sklearn.decomposition import MiniBatchDictionaryLearning
 from sklearn.linear_model import orthogonal_mp_gram
 
+from mrf_recon._utils.quiet import ignore_warnings
 from mrf_recon.features.geometry import Geometry
 from mrf_recon.training.data.corpus import Corpus
 from mrf_recon.training.recipe import HogglesRecipe
@@ -67,7 +66,7 @@ class PairedDictionary:
             atoms, alpha=0.1, max_iter=2, fit_algorithm="cd", transform_max_iter=20,
             dict_init=rng.permutation(pairs)[:atoms], random_state=seed,
         )  # fmt: skip
-        with warnings.catch_warnings(action="ignore"):  # rough codes are enough while learning
+        with ignore_warnings():  # rough codes are enough while learning
             feature_atoms = learner.fit(pairs).components_[:, : inputs.shape[1]]
         lengths = np.linalg.norm(feature_atoms, axis=1, keepdims=True)
         self._atoms = feature_atoms / np.maximum(lengths, 1e-12)
@@ -82,7 +81,7 @@ class PairedDictionary:
     def encode(self, features: np.ndarray) -> np.ndarray:
         """(rows, atoms) sparse codes, by orthogonal matching pursuit."""
         targets = self._atoms @ ((features - self._centre) / self._size).T
-        with warnings.catch_warnings(action="ignore"):  # an exact fit ends the pursuit early
+        with ignore_warnings():  # an exact fit ends the pursuit early
             codes = orthogonal_mp_gram(
                 self._atoms @ self._atoms.T, targets, n_nonzero_coefs=self._nonzero
             )

@@ -1,6 +1,7 @@
 """Parts that a training run takes from an existing model instead of learning them."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,14 @@ _HELD_AS = {
     "decoder": ("decoder",),
     "photo": ("photo",),
     "network": ("network",),
+    "confidence": ("calibration",),
 }
 
 
 def held_by(model: Model, part: str) -> dict[str, Any]:
     """What a model holds of a part, by name."""
-    held = {**model.terms, **model.renderers, "network": model.network}
+    held: dict[str, Any] = {**model.terms, **model.renderers, "network": model.network}
+    held["calibration"] = model.calibration
     return {name: held[name] for name in _HELD_AS[part] if held.get(name) is not None}
 
 
@@ -35,7 +38,8 @@ def kept_models(keep: KeepLike, recipe: Recipe) -> dict[str, Model]:
     """The model to take each named part from, checked. A name alone means the bundled model."""
     if not isinstance(keep, Mapping):
         keep = dict.fromkeys([keep] if isinstance(keep, str) else keep or [])
-    kept = {str(part).lower(): as_model(model) for part, model in keep.items()}
+    opened = cache(as_model)  # once each, so that parts which share arrays still do
+    kept = {str(part).lower(): opened(model) for part, model in keep.items()}
     for part, model in kept.items():
         if part not in _HELD_AS:
             raise unknown("part to keep", part, _HELD_AS)

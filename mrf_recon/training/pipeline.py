@@ -17,6 +17,7 @@ from mrf_recon.features.descriptors import SIFT, Descriptor, Extractor
 from mrf_recon.features.grid import GridFeatures
 from mrf_recon.models.ceiling import ceiling
 from mrf_recon.models.cohesion import BAGS, calibrate
+from mrf_recon.models.confidence import Calibration
 from mrf_recon.models.model import Model
 from mrf_recon.models.network.network import Network
 from mrf_recon.models.network.seen import photo_digest
@@ -115,11 +116,14 @@ class GridTraining:
         model = dataclasses.replace(model, **self._part("network", lambda: self._network(model)))
         if recipe.descriptor not in SIFT:
             self._measure_other_descriptor(model)
+        confidence = self._part("confidence", lambda: self._confidence(model, sorted(held_out)))
+        return dataclasses.replace(model, **confidence)
+
+    def _confidence(self, model: Model, held_out: list[Path]) -> dict[str, Calibration]:
         if not held_out:
-            return model
-        key, trials = fingerprint(images, model.digest()), recipe.confidence.trials
-        calibration = fit_calibration(model, sorted(held_out), trials, key, self.resources)
-        return dataclasses.replace(model, calibration=calibration)
+            return {}
+        key, trials = fingerprint(self.photos_key, model.digest()), self.recipe.confidence.trials
+        return {"calibration": fit_calibration(model, held_out, trials, key, self.resources)}
 
     def _measure_other_descriptor(self, model: Model) -> None:
         """Record what the confidence needs where the network can't read the words."""

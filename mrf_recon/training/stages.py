@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrf_recon._utils.outputs import atomic_write, remove_partial_files
+from mrf_recon._utils.outputs import atomic_write
 from mrf_recon._utils.parallel import Workers
+from mrf_recon._utils.partial_files import remove_partial_files
 
 Arrays = dict[str, np.ndarray]
 log = logging.getLogger("mrf_recon")

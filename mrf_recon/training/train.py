@@ -65,8 +65,8 @@ def train(
         they go in `<output>.stages` and are deleted once the model is written. Either way, an
         interrupted run resumes when it is called again.
     keep : parts to take from the bundled model, with its vocabulary, instead of learning them:
-        "potentials", "locations", "placer", "hoggles", "decoder", "photo" or "network". A mapping
-        gives another model for each.
+        "potentials", "locations", "placer", "hoggles", "decoder", "photo", "network" or
+        "confidence". A mapping gives another model for each.
     device : "cpu", "cuda" or "cuda:N". By default the networks train on a GPU if there is one.
     n_jobs, scheduler : local processes, or the address of a Dask scheduler, for encoding.
     index_base, key, form : for `features`, as in `read_histograms`.

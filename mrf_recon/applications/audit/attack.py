@@ -22,8 +22,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from mrf_recon._utils.outputs import atomic_write, check_output, remove_partial_files
+from mrf_recon._utils.outputs import atomic_write, check_output
 from mrf_recon._utils.parallel import Workers
+from mrf_recon._utils.partial_files import remove_partial_files
 from mrf_recon.applications.agreement import agreement
 from mrf_recon.batch import Job
 from mrf_recon.errors import InputError
