@@ -75,7 +75,7 @@ def test_a_folder_gives_no_words_away_but_resumes_whole(hists, tmp_path):
     frame = pd.DataFrame(hists[:2], ["aux", "com1.jpg"])
     first, again = many(frame, tmp_path / "a"), many(frame, tmp_path / "a")
     assert sorted(contents(tmp_path / "a")) == ["_aux.png", "_com1.jpg.png"]
-    assert list(json.loads(Image.open(first[0].path).info["mrf_recon"])) == ["key"]
+    assert list(json.loads(Image.open(first[0].path).info["mrf_recon"])) == ["key", "version"]
     record = json.loads((tmp_path / "a" / ".mrf_recon" / "_aux.json").read_text())
     assert np.median(record["masked"]) > 1e8
     single = mrf_recon.reconstruct(hists[0], config=BRIEF)

@@ -128,6 +128,14 @@ def test_the_beliefs_of_each_round_nearly_meet_the_counts(dense, vector):
         assert np.minimum(expected, wanted).sum() > 0.85 * wanted.sum()
 
 
+@pytest.mark.parametrize("levels", [(1,), (1, 2, 4), (3,)])
+def test_the_mirror_images_reading_says_much_the_same(levels, dense, vector):
+    reading = observe(dense.with_form(pyramid=levels), vector(HORSE, levels=levels)).reading
+    one, other = reading.finish([]), reading.mirrored().finish([])
+    assert xcorr(one.picture, other.picture) > max(0.8, xcorr(one.picture, other.picture[:, ::-1]))
+    assert np.minimum(one.beliefs[-1], other.beliefs[-1]).sum(axis=1).mean() > 0.6
+
+
 def test_a_named_solvers_picture_shows_its_labelling(model):
     adapted = mrf_recon.adapt(model.vocabulary[:900], window=32, step=8, start=16, size=(128, 128))
     counts = mrf_recon.encode(CAMERA, adapted)
@@ -177,13 +185,12 @@ def test_cells_by_column_are_read_as_such(dense, vector):
         np.testing.assert_allclose(by_column.counts, dense.bag(vector(grey)).counts, atol=1e-6)
 
 
-def test_without_a_pyramid_a_tall_photo_comes_back_tall(dense, vector):
-    flat = dense.with_form(pyramid=(1,))
-    photos = [grey[:, 50:230] for grey in (ASTRONAUT, CAMERA)] + [COFFEE, CAT, MOTORCYCLE, ROCKET]
-    sizes = [flat.bag(vector(grey, levels=(1,))).layout.size for grey in photos]
-    right = [(s[0] > s[1]) == (len(g) > g.shape[1]) for s, g in zip(sizes, photos, strict=True)]
-    assert right[:2] != [False, False]
-    assert sum(right) >= 5
+def test_without_a_pyramid_a_photo_may_be_tall_or_wide(dense, vector):
+    flat, counts = dense.with_form(pyramid=(1,)), vector(COFFEE, levels=(1,))
+    wide, tall = (bag.layout.size for bag in flat.features.bags(counts))
+    assert wide == tall[::-1]
+    np.testing.assert_allclose(flat.bag(counts).layout.size, COFFEE.shape, atol=8)
+    assert len(flat.with_form(size=COFFEE.shape).features.bags(counts)) == 1
 
 
 def test_a_page_of_text_is_not_believed():

@@ -13,11 +13,11 @@ import mrf_recon
 from mrf_recon import InputError
 from mrf_recon.evaluation import metrics
 from mrf_recon.evaluation.scoring import load_cases, mean_scores, score_case
-from mrf_recon.features.bag import Layout
 from mrf_recon.models import store
+from mrf_recon.models.estimators.estimate import Observation
+from mrf_recon.models.estimators.search import SearchEstimator
 from mrf_recon.models.loading import BUNDLED
-from mrf_recon.models.signs import anchoring
-from mrf_recon.models.sketch import drawn, search
+from mrf_recon.models.search import Solving, search
 
 
 def test_the_bundled_model_recovers_the_sample_photos(model, photos):
@@ -63,9 +63,6 @@ def test_an_object_that_could_stand_anywhere_gets_less_confidence(model, photos)
     np.testing.assert_array_equal(*map(mrf_recon.encode, grounds))  # so no method can tell
     result = mrf_recon.reconstruct(mrf_recon.encode(grounds[0]), config="fast")
     assert result.confidence < 0.6
-    assert anchoring(result.image, model.features.layout()) < 0.7
-    assert anchoring(result.image, Layout.of(model.geometry, (2, 2))) == pytest.approx(1)
-    assert anchoring(model.prepare(photos["camera"]), model.features.layout()) > 0.99
 
 
 def test_searches_that_end_alike_are_drawn_once(hist, model):
@@ -77,12 +74,14 @@ def test_searches_that_end_alike_are_drawn_once(hist, model):
             return model.render(words)
 
     bag, counting = model.bag(hist), Counting()
-    one, other = (search(model, bag, "hill_climb", seed, 1, False)[0] for seed in (0, 1))
-    searches = [one, one._replace(solution=other.solution), one]
-    pictures = drawn(model.with_renderer("counting", counting), bag, searches, "counting")
+    problem = model.problem(bag)
+    one, other = (search(problem, Solving("hill_climb", seed)) for seed in (0, 1))
+    observation = Observation(bag.shares, bag, None, [one, other, one])
+    picture = SearchEstimator(counting, averaged=True).estimate(observation).picture
     assert counting.calls == 2
-    np.testing.assert_array_equal(pictures[2], pictures[0])
-    assert not np.array_equal(pictures[1], pictures[0])
+    weights = np.exp([0, (one.solution.energy - other.solution.energy) / (0.35 * 169)]) * (2, 1)
+    expected = np.average([model.render(one.words), model.render(other.words)], 0, weights)
+    np.testing.assert_allclose(picture, expected, atol=1e-6)
 
 
 def test_a_photo_is_its_grids_own_and_says_what_is_guessed(hist, model, tmp_path):

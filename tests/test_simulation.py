@@ -13,7 +13,7 @@ from mrf_recon.evaluation.samples import sample_photos
 from mrf_recon.features.coding import Coding
 from mrf_recon.features.conventions import NAMED
 from mrf_recon.features.dense import DenseFeatures
-from mrf_recon.features.sift import Gradients
+from mrf_recon.features.sift import MIRRORED_ORDER, NEGATIVE_ORDER, Gradients
 from mrf_recon.features.vocabulary import nearest_words
 from mrf_recon.models.network.canvas import Canvas
 from mrf_recon.models.network.inputs import Positions
@@ -25,7 +25,6 @@ from mrf_recon.training.simulation.photos import Frames, Photos
 from mrf_recon.training.simulation.pipelines import draw_pipeline
 from mrf_recon.training.simulation.scenes import Scenes
 from mrf_recon.training.simulation.sift import describe, nearest
-from mrf_recon.training.simulation.solved import MIRRORED_ORDER, NEGATIVE_ORDER
 from mrf_recon.training.simulation.storage import DAMAGES
 
 GREYS = [stock.grey_of(path) for path in sample_photos()]

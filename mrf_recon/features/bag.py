@@ -1,5 +1,6 @@
 """Checked counts, with the sites that they must fill."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,6 +38,7 @@ class Layout:
     ys, xs : the centres of the rows and columns of sites.
     window : the side of a descriptor.
     level : the finest level of the pyramid.
+    in_mirror : whether this is the mirror image of the layout that the pyramid was counted on.
     """
 
     geometry: Geometry
@@ -45,6 +47,7 @@ class Layout:
     xs: np.ndarray
     window: float
     level: Level = (1, 1)
+    in_mirror: bool = False
 
     @classmethod
     def of(cls, geometry: Geometry, level: Level = (1, 1)) -> "Layout":
@@ -55,7 +58,9 @@ class Layout:
     @cached_property
     def cell_of_site(self) -> np.ndarray:
         """(sites,) row by row."""
-        return cells_of(self.ys, self.xs, self.size, self.level)
+        # A pixel belongs to the cell that holds its left edge, which in a mirror is its right one.
+        xs = self.xs + (1 - 1e-6) if self.in_mirror else self.xs
+        return cells_of(self.ys, xs, self.size, self.level)
 
     @cached_property
     def cell_sizes(self) -> np.ndarray:
@@ -68,6 +73,11 @@ class Layout:
         drawn = max(self.geometry.height, self.geometry.width, _LONGEST)
         scale = min(drawn / max(self.size), 1)
         return max(round(self.size[0] * scale), 1), max(round(self.size[1] * scale), 1)
+
+    def mirrored(self) -> "Layout":
+        """The layout of the photo's mirror image."""
+        xs = self.size[1] - 1 - self.xs[::-1]
+        return dataclasses.replace(self, xs=xs, in_mirror=not self.in_mirror)
 
     def frame(self, drawn: np.ndarray) -> np.ndarray:
         """The part of a renderer's picture that the photo covers, at `picture_size`."""

@@ -13,6 +13,10 @@ import numpy as np
 Library = Literal["opencv", "vlfeat", "lazebnik"]
 LIBRARIES: tuple[Library, ...] = ("opencv", "vlfeat", "lazebnik")
 OPENCV_BLUR = (1.6**2 - 0.5**2) ** 0.5  # it takes a photo's own blur to be 0.5, and makes it 1.6
+# Where each value of a descriptor comes from, in the mirror image and in the negative.
+_VALUES, _BINS = np.arange(128).reshape(4, 4, 8), np.arange(8)
+MIRRORED_ORDER = _VALUES[:, ::-1, (4 - _BINS) % 8].ravel()
+NEGATIVE_ORDER = _VALUES[:, :, (4 + _BINS) % 8].ravel()
 
 
 class Gradients:

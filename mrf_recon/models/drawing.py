@@ -21,7 +21,7 @@ from mrf_recon.models.estimators.network import NetworkEstimator
 from mrf_recon.models.estimators.search import SearchEstimator
 from mrf_recon.models.model import Model
 from mrf_recon.models.rounding import Rounding
-from mrf_recon.models.search import Search, Solving, scout, search
+from mrf_recon.models.search import Search, Solving, explore, search
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ def draw(model: Model, observation: Observation, solving: Solving, renderer: str
         best = search(model.problem(bag, solving.seed), solving)
         return draw_labellings(model, observation, [best, *best.alternatives()], renderer)
     # A fine pyramid leaves nothing that a search finds and the network does not.
-    searches = [] if is_fine(bag.layout.level) else scout(model, bag, solving)
+    searches = [] if is_fine(bag.layout.level) else explore(model, bag, solving)
     return draw_by_network(model, observation, searches, solving, renderer)
 
 
@@ -88,7 +88,7 @@ def draw_by_network(
     assert observation.bag is not None and observation.reading is not None
     stopped = any(one.status == "interrupted" for one in searches)
     status: Status = "interrupted" if stopped else "converged"
-    estimate = _network_estimate(observation, searches)
+    estimate = _network_estimate(model, observation, searches, for_show=True)
     roundings = [
         Rounding(model, observation.bag, observation.reading.words, beliefs, solving.seed, status)
         for beliefs in estimate.beliefs
@@ -131,7 +131,7 @@ def draw_labellings(
         kind = "other_descriptor"
         signals = judge.signals | {"cohesion": cohesion(model, observation.bag)}
     else:
-        judge = judge or _network_estimate(observation, searches)
+        judge = judge or _network_estimate(model, observation, searches, for_show=False)
         kind, signals = "labelling", estimate.signals | judge.signals
     agreement = max(
         xcorr(resized(luma(estimate.picture), judge.picture.shape[:2]), luma(judge.picture)), 0
@@ -144,11 +144,18 @@ def draw_labellings(
     return Drawing(estimate.picture, kind, signals, searches[0])
 
 
-def _network_estimate(observation: Observation, searches: list[Search]) -> Estimate:
-    """The network is shown searches only where it was trained on them: without a fine pyramid."""
+def _network_estimate(
+    model: Model, observation: Observation, searches: list[Search], for_show: bool
+) -> Estimate:
+    """The network is shown searches only where it was trained on them: without a fine pyramid.
+
+    Beside their time a second opinion costs little, so a picture that is `for_show` then gets one.
+    """
     assert observation.bag is not None
     shown = [] if is_fine(observation.bag.layout.level) else searches
-    return NetworkEstimator().estimate(dataclasses.replace(observation, searches=shown))
+    renderer = model.renderers[model.renderer_name()]
+    estimator = NetworkEstimator(renderer, mirrored=for_show and bool(shown))
+    return estimator.estimate(dataclasses.replace(observation, searches=shown))
 
 
 def _improvements(roundings: list[Rounding]) -> list[Rounding]:

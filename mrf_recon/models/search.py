@@ -78,11 +78,21 @@ def search(problem: Problem, solving: Solving) -> Search:
     return Search(problem, solution)
 
 
-def scout(model: Model, bag: Bag, solving: Solving, count: int | None = None) -> list[Search]:
+def explore(model: Model, bag: Bag, solving: Solving) -> list[Search]:
+    """The labellings to show the network: the most that about two seconds can find."""
+    small = bag.geometry.sites <= _SMALL_LATTICE
+    if not (small and bag.whole):
+        return scout(model, bag, solving, 4 if small else 2)
+    # One problem serves all the searches here, so the default solver can merge their findings.
+    best = search(model.problem(bag), dataclasses.replace(solving, callback=None))
+    return [best, *best.alternatives()]
+
+
+def scout(model: Model, bag: Bag, solving: Solving, count: int) -> list[Search]:
     """Independent brief searches. Ctrl-C ends them, with the last one's status "interrupted"."""
     small = bag.geometry.sites <= _SMALL_LATTICE
     # Seeds are spawned, so that the searches for seed 1 are not those for seed 0 over again.
-    seeds = np.random.SeedSequence(solving.seed).generate_state(count or (4 if small else 2)) >> 1
+    seeds = np.random.SeedSequence(solving.seed).generate_state(count) >> 1
     found: list[Search] = []
     for seed in seeds.tolist():
         # Fractional counts are grouped into labels anew for each search.

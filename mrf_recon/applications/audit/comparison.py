@@ -29,9 +29,9 @@ from mrf_recon.features.dense import DenseFeatures
 from mrf_recon.features.grid import GridFeatures
 from mrf_recon.features.images import luma, resized
 from mrf_recon.features.opaque import OpaqueFeatures
-from mrf_recon.models.drawing import observe
-from mrf_recon.models.estimators.network import NetworkEstimator
+from mrf_recon.models.drawing import draw_by_network, observe
 from mrf_recon.models.model import Model
+from mrf_recon.models.search import Solving
 
 FEWEST, ATTACKED = 3, 50  # photos
 _MOST_USED, _MOST_VALUES = 1000, 20_000_000  # vectors that measure use, and their values in all
@@ -137,7 +137,7 @@ class Comparison:
         given = [one.values for one in self.attacked] if intact else evidence
         yield "reconstruction", ((k, _image(found)) for k, found in attack.outcomes(given, name))
         if self.layouts[0] is not None and self.model.word_features.convention:
-            yield "network alone", _by_network_alone(self.model, evidence)
+            yield "network alone", _by_network_alone(attack.job.model, evidence)
         if len(self.subjects) >= n + _FEWEST_TO_LEARN:
             thumbs = np.array([photo_of(one).thumb for one in self.subjects[n:]])
             yield "regression", enumerate(regression.pictures(forms[1][n:], thumbs, forms[1][:n]))
@@ -189,7 +189,7 @@ class Comparison:
 
 def _by_network_alone(model: Model, bags: Sequence[Bag]) -> Pictures:
     for k, bag in enumerate(bags):
-        yield k, NetworkEstimator().estimate(observe(model, bag)).picture
+        yield k, draw_by_network(model, observe(model, bag), [], Solving(), None).picture
 
 
 def _image(found: Outcome | InputError) -> np.ndarray:

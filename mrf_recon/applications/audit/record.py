@@ -126,7 +126,8 @@ def _assumptions(model: Model, defended: bool) -> list[str]:
         "Each picture is drawn from one vector and the model. The original only scores it.",
         "To single out a photo, the attacker holds the candidates; to predict a class, other "
         "vectors with their classes.",
-        "A longer search, or a model trained on photos like these, may recover more.",
+        "A longer search, or a model trained on photos like these, may recover more. On an adapted "
+        "model, a solver or renderer that you name recovers less than the default does.",
     ]
     if (held := held_out_score(model)) is not None:
         found.append(

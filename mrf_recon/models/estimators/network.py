@@ -1,24 +1,69 @@
 """Let the network draw, from the bag and from whatever any searches found."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from mrf_recon.evaluation.metrics import xcorr
+from mrf_recon.features.images import luma
 from mrf_recon.models.estimators.estimate import Estimate, Observation
-from mrf_recon.models.network.reading import CLEAR_LOGIT
+from mrf_recon.models.estimators.search import rendered
+from mrf_recon.models.network.reading import CLEAR_LOGIT, Finished, Reading
+from mrf_recon.models.palette import Palette
+from mrf_recon.models.parts import Renderer
+
+# Both were chosen on the validation photos, with 1,000 words and with 2,000 on the paper's grid.
+_TRUST_POWER = 4
+_RENDERED_SHARE = 1 / 3
 
 
+@dataclass(frozen=True, eq=False)
 class NetworkEstimator:
-    """Its picture is the mean over the photos that fit, so it is sharp only where they agree."""
+    """Its picture is the mean over the photos that fit, so it is sharp only where they agree.
+
+    Given searches, the network draws twice: alone, and informed of their labellings. Searches that
+    found the photo show, through `renderer`, much the same as the informed picture. That picture
+    counts only so far as they do, since false labellings lead the network astray.
+
+    If `mirrored`, each picture is averaged with the mirror image's, which takes twice as long.
+    """
+
+    renderer: Renderer
+    mirrored: bool = False
 
     def estimate(self, observation: Observation) -> Estimate:
-        """Among the signals, "network" is the logit of the XCORR that the network expects."""
-        reading = observation.reading
+        """The signals "alone" and "network" are logits of the XCORR that the network expects."""
+        reading, searches = observation.reading, observation.searches
         assert reading is not None
-        found = [(one.problem.palette, one.solution.labels) for one in observation.searches]
-        picture, expected, beliefs = reading.finish(found)
+        readings = [reading, reading.mirrored()] if self.mirrored else [reading]
+        alone = _finished(readings, [])
+        result, trust = alone, 0.0
+        if searches:
+            found = [(one.problem.palette, one.solution.labels) for one in searches]
+            informed = _finished(readings, found)
+            drawn = np.mean(rendered(self.renderer, searches), axis=0)
+            shown = luma(reading.bag.layout.frame(drawn)).clip(0, 1)
+            trust = max(xcorr(shown, informed.picture), 0) ** _TRUST_POWER
+            informed = informed._replace(picture=_between(informed.picture, shown, _RENDERED_SHARE))
+            result = Finished(
+                *(_between(a, b, trust) for a, b in zip(alone, informed, strict=True))
+            )
         signals = {
-            "network": expected,
-            "contrast": float(np.log(picture.std() + 0.01)),
+            "network": float(result.expected),
+            "alone": float(alone.expected),
+            "searched": float(bool(searches)),
+            "trust in searches": trust,
+            "contrast": float(np.log(result.picture.std() + 0.01)),
             "shuffled": float(np.clip(reading.shuffled, -CLEAR_LOGIT, CLEAR_LOGIT)),
-            "searched": float(bool(found)),
         }
-        return Estimate(picture, signals, beliefs)
+        return Estimate(result.picture, signals, list(result.beliefs))
+
+
+def _finished(readings: list[Reading], found: list[tuple[Palette, np.ndarray]]) -> Finished:
+    """The mean of what the readings of one bag give."""
+    results = [reading.finish(found) for reading in readings]
+    return Finished(*(np.mean(part, axis=0) for part in zip(*results, strict=True)))
+
+
+def _between(start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
+    return start + share * (end - start)

@@ -34,16 +34,7 @@ class SearchEstimator:
         """The signals say how well the words fit together, and how alike the labellings look."""
         searches = observation.searches if self.averaged else observation.searches[:1]
         problem = searches[0].problem
-        renderer, ids = problem.palette.view(self.renderer)
-        drawn: dict[bytes, np.ndarray] = {}  # searches often end alike
-        for labels in (one.solution.labels for one in searches):
-            if labels.tobytes() not in drawn:
-                with one_blas_thread():
-                    whole = renderer.render(
-                        ids[labels].reshape(problem.lattice), problem.bag.geometry
-                    )
-                drawn[labels.tobytes()] = np.clip(whole, 0, 1)
-        pictures = [drawn[one.solution.labels.tobytes()] for one in searches]
+        pictures = rendered(self.renderer, searches)
         energies = np.array([one.solution.energy for one in searches])
         mean = np.average(pictures, 0, softmax(-energies / (_TEMPERATURE * problem.n_sites)))
 
@@ -59,6 +50,18 @@ class SearchEstimator:
             "vocabulary": float(np.log(problem.bag.counts.shape[1])),
         }
         return Estimate(problem.bag.layout.frame(mean).clip(0, 1), signals)
+
+
+def rendered(renderer: Renderer, searches: list[Search]) -> list[np.ndarray]:
+    """The renderer's whole picture of each labelling. Those that ended alike are drawn once."""
+    keys = [(one.problem, one.solution.labels.tobytes()) for one in searches]
+    pictures = {}
+    for key, (problem, solution) in dict(zip(keys, searches, strict=True)).items():
+        for_labels, ids = problem.palette.view(renderer)
+        words = ids[solution.labels].reshape(problem.lattice)
+        with one_blas_thread():
+            pictures[key] = np.clip(for_labels.render(words, problem.bag.geometry), 0, 1)
+    return [pictures[key] for key in keys]
 
 
 def _bonds(search: Search) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from mrf_recon._utils.threads import one_blas_thread
 from mrf_recon.features.bag import Bag
 from mrf_recon.features.dense import DenseFeatures
 from mrf_recon.features.grid import GridFeatures
+from mrf_recon.features.sift import MIRRORED_ORDER
 from mrf_recon.models.network.canvas import Canvas
 from mrf_recon.models.network.inputs import Bags, Conditions, Positions, labellings_of
 from mrf_recon.models.network.mean_field import MeanField
@@ -19,8 +21,16 @@ from mrf_recon.rendering.layers import Layers
 _MOST_LISTED = 2048  # words over all the cells of a bag, and at most half that in one
 # Training shuffles the ids of one bag in 25, which is a logit of −3.2. A bag is called plausible
 # when the odds against a shuffle have risen 20-fold, and implausible when those for it have risen
-# 500-fold, since that verdict costs the picture all of its confidence.
-CLEAR_LOGIT, _SHUFFLED_LOGIT = 6.2, 3.0
+# 5-fold. No validation photo's logit was above −5.
+CLEAR_LOGIT, _SHUFFLED_LOGIT = 6.2, -1.5
+
+
+class Finished(NamedTuple):
+    """What the network makes of a bag."""
+
+    picture: np.ndarray
+    expected: np.ndarray  # the logit of the XCORR to expect
+    beliefs: np.ndarray  # (rounds, sites, T)
 
 
 class Reading:
@@ -34,21 +44,30 @@ class Reading:
     negative : the logit that the words are those of a photo's negative.
     """
 
-    def __init__(self, network: Network, features: GridFeatures | DenseFeatures, bag: Bag) -> None:
+    def __init__(
+        self,
+        network: Network,
+        features: GridFeatures | DenseFeatures,
+        bag: Bag,
+        in_mirror: bool = False,
+    ) -> None:
+        """With `in_mirror`, the network sees the mirror image, and its results are turned back."""
         assert features.convention is not None
-        self.bag, self.canvas = bag, Canvas(bag.layout)
+        self._network, self._features, self.bag, self._in_mirror = network, features, bag, in_mirror
+        self._canvas = Canvas(bag.layout.mirrored() if in_mirror else bag.layout)
         self.words, shares = _commonest(bag.counts)
         # The network is given only the centroids that the bag has, in the order of `bag.words`.
-        centroids = features.convention.plain(features.vocabulary[bag.words])
-        pipeline = features.convention, features.sampling, features.coding.weighting
-        conditions = Conditions.of(len(features.vocabulary), *pipeline, self.canvas, bag.estimated)
-        bags = Bags(
-            centroids,
-            self._rows(self.words)[None],
-            shares[None],
-            np.array([conditions], np.float32),
-            Positions.of(self.canvas),
+        centroids, rows = (
+            features.convention.plain(features.vocabulary[bag.words]),
+            self._rows(self.words),
         )
+        if in_mirror:
+            centroids = centroids[:, MIRRORED_ORDER]
+            rows, shares = (_flipped(part, bag.layout.level) for part in (rows, shares))
+        pipeline = features.convention, features.sampling, features.coding.weighting
+        conditions = Conditions.of(len(features.vocabulary), *pipeline, self._canvas, bag.estimated)
+        told = np.array([conditions], np.float32)
+        bags = Bags(centroids, rows[None], shares[None], told, Positions.of(self._canvas))
         with one_blas_thread():
             self._started = MeanField(Layers(), network.working_weights, bags)
         self.shuffled, self.misread, self.negative = self._started.checks[0].tolist()
@@ -67,31 +86,43 @@ class Reading:
             return False
         return self.shuffled < -CLEAR_LOGIT or None
 
-    def finish(
-        self, found: list[tuple[Palette, np.ndarray]]
-    ) -> tuple[np.ndarray, float, list[np.ndarray]]:
-        """The picture, the logit of the XCORR to expect, and each round's (sites, T) beliefs.
+    def mirrored(self) -> "Reading":
+        """A second opinion on the same bag."""
+        return Reading(self._network, self._features, self.bag, not self._in_mirror)
 
-        `found` has the palette and the labels of each search, if there were any.
-        """
+    def finish(self, found: list[tuple[Palette, np.ndarray]]) -> Finished:
+        """Run the other rounds. `found` has the palette and the labels of each search, if any."""
+        lattice = self.bag.geometry.shape
+        sites = np.arange(self.bag.geometry.sites)
+        sites = _flipped(sites, lattice) if self._in_mirror else sites
         labellings = None
         if found:
-            labellings = labellings_of(found, self.bag.geometry.shape)
+            labellings = labellings_of(
+                [(palette, labels[sites]) for palette, labels in found], lattice
+            )
             labellings = labellings._replace(words=self._rows(labellings.words))
         network = copy.copy(self._started)  # so that the reading can be finished again
         with one_blas_thread():
             drawn, expected = network.finish(labellings)
-            picture = (0.5 + self.canvas.frame(drawn[0])).clip(0, 1)
-        slot_of_site = network.bags.positions.slot_of_position[self.canvas.position_of_site]
+            picture = (0.5 + self._canvas.frame(drawn[0])).clip(0, 1)
+        positions = self._canvas.position_of_site[sites]
+        slot_of_site = network.bags.positions.slot_of_position[positions]
         beliefs = []
         for odds, slot_scale, word_scale in network.beliefs:
             by_slot = (slot_scale * odds * word_scale.mT).reshape(-1, odds.shape[3])
             beliefs.append(by_slot[slot_of_site])
-        return picture, float(expected[0]), beliefs
+        return Finished(
+            picture[:, ::-1] if self._in_mirror else picture, expected[0], np.array(beliefs)
+        )
 
     def _rows(self, words: np.ndarray) -> np.ndarray:
         """Each word's row of the centroids. A word that the bag lacks has weight 0, and any row."""
         return np.searchsorted(self.bag.words, words).clip(max=len(self.bag.words) - 1)
+
+
+def _flipped(rows: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
+    """An array with a row for each place of a grid, with the grid's columns reversed."""
+    return rows.reshape(*grid, -1)[:, ::-1].reshape(rows.shape)
 
 
 def _commonest(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

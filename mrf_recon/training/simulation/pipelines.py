@@ -81,9 +81,8 @@ class Pipeline:
 
     def mirrored(self) -> "Pipeline":
         """The pipeline that gives the mirror image of each of this one's results."""
-        layout = self.layout
-        layout = dataclasses.replace(layout, xs=layout.size[1] - 1 - layout.xs[::-1])
-        return dataclasses.replace(self, xs=self.size[1] - 1 - self.xs[::-1], layout=layout)
+        xs = self.size[1] - 1 - self.xs[::-1]
+        return dataclasses.replace(self, xs=xs, layout=self.layout.mirrored())
 
 
 def draw_family(rng: np.random.Generator, most_words: int) -> Family:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrf_recon._utils.parallel import Workers
+from mrf_recon.features.sift import MIRRORED_ORDER, NEGATIVE_ORDER
 from mrf_recon.models.model import Model
 from mrf_recon.models.network.inputs import Labellings
 from mrf_recon.training.data.searches import SearchJob, run_searches
@@ -22,10 +23,6 @@ from mrf_recon.training.stages import Stages, fingerprint
 
 _SEARCHES = {2: 0.7, 4: 0.3}  # a bag's; fewer searches of more bags teach more in the same time
 _NEGATIVE_SHARE, _FEWER_SHARE = 0.15, 0.2
-# Where each value of a descriptor comes from, in the mirror image and in the negative.
-_VALUES, _BINS = np.arange(128).reshape(4, 4, 8), np.arange(8)
-MIRRORED_ORDER = _VALUES[:, ::-1, (4 - _BINS) % 8].ravel()
-NEGATIVE_ORDER = _VALUES[:, :, (4 + _BINS) % 8].ravel()
 
 
 class Solved(NamedTuple):
