@@ -18,9 +18,10 @@ from mrf_recon._utils.files import PathLike
 from mrf_recon._utils.parallel import Workers
 from mrf_recon.api import VocabularyWarning, check_settings, rebuild
 from mrf_recon.errors import InputError
-from mrf_recon.features.bag import Bag, is_fine
+from mrf_recon.features.bag import Bag
 from mrf_recon.features.coding import Form
 from mrf_recon.features.counts import apportion
+from mrf_recon.features.grid import GridFeatures
 from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.formats import batch_folder
 from mrf_recon.formats.batch_folder import UNCHECKED, Key, Record
@@ -28,7 +29,7 @@ from mrf_recon.formats.histograms.entries import Entry, compact_row, entries_of
 from mrf_recon.inference.registry import SOLVERS, ConfigLike, Solver, read_config
 from mrf_recon.inference.solution import Solution
 from mrf_recon.models import version1, version2
-from mrf_recon.models.drawing import draw_labellings, network_draws, observe
+from mrf_recon.models.drawing import draw_labellings, observe, takes_search
 from mrf_recon.models.loading import ModelLike, as_model, is_bundled, load_model
 from mrf_recon.models.model import Model
 from mrf_recon.models.polarity import INVERTED, look_inverted
@@ -97,13 +98,24 @@ class Job:
         if isinstance(features, OpaqueFeatures):
             return features.vector(values), False
         bag = features.bags(values)[0]
-        at_once = network_draws(self.model, bag) and is_fine(bag.layout.level)
-        return bag.counts, not (at_once and self.config is None and self.renderer is None)
+        named = self.config is not None or self.renderer is not None
+        return bag.counts, named or takes_search(self.model, bag)
 
     @cached_property
     def identity(self) -> str:
         """A hash of the model and the settings."""
-        return _digest((self.model.digest(), self.config, self.renderer, int(self.seed)))
+        settings = self.config, self.renderer, int(self.seed)
+        features = self.model.features
+        # Plain counts on a model's own grid never go to the network, so there the defaults are
+        # the same as naming their solver and renderer.
+        if isinstance(features, GridFeatures) and features.coding.weighting is None:
+            settings = self._named_settings
+        return _digest((self.model.digest(), *settings))
+
+    @property
+    def _named_settings(self) -> tuple[dict[str, Any], str | None, int]:
+        renderer = self.model.renderer_name(self.renderer) if self.model.renderers else None
+        return read_config(self.config), renderer, int(self.seed)
 
     def earlier_keys(self, version: int, counts: np.ndarray, key: Key) -> list[str]:
         """The keys that a folder of an earlier format version may have given a row."""
@@ -117,18 +129,16 @@ class Job:
 
     @cached_property
     def _earlier_identities(self) -> dict[int, list[str]]:
-        model = self.model
-        renderer = model.renderer_name(self.renderer) if model.renderers else None
-        settings = read_config(self.config), renderer, int(self.seed)
-        first, second = version1.digests(vars(model)), model.former_digests
+        model, settings = self.model, self._named_settings
+        in_version_1, in_version_2 = version1.digests(vars(model)), model.former_digests
         if is_bundled(model):  # it stands in for the models that were bundled before it
-            first = [version2.BUNDLED_DIGESTS[1]]
-            second = (version2.BUNDLED_DIGESTS[2],) if model is load_model() else ()
-        levels = model.word_features.coding.pyramid.levels if first else ()
+            in_version_1 = [version2.BUNDLED_DIGESTS[1]]
+            in_version_2 = (version2.BUNDLED_DIGESTS[2],) if model is load_model() else ()
+        levels = model.word_features.coding.pyramid.levels if in_version_1 else ()
         sides = tuple(rows for rows, _ in levels)
         return {
-            1: [_digest((digest, *settings, sides)) for digest in first] or [""],
-            2: [_digest((digest, *settings)) for digest in second] or [UNCHECKED],
+            1: [_digest((digest, *settings, sides)) for digest in in_version_1] or [""],
+            2: [_digest((digest, *settings)) for digest in in_version_2] or [UNCHECKED],
         }
 
     def saved(self, item: BatchItem, values: ArrayLike, key: Key, record: Record) -> BatchItem:
@@ -141,7 +151,7 @@ class Job:
     def _load(
         self, path: Path, values: ArrayLike, key: Key, record: Record, trust: Trust | None
     ) -> Reconstruction:
-        if not record:
+        if "key" not in record:
             return self.run(values)
         image, arranged = batch_folder.read(path, key, record)
         if trust is None:  # format version 1 kept the words, from which it follows
@@ -223,7 +233,7 @@ def reconstruct_many(
         name = batch_folder.file_name(wanted or f"{row:04d}", row, taken)
         item = BatchItem(name, path=folder and folder / f"{name}.png")
         try:
-            (counts, takes_search), values = job.checked(given), compact_row(given)
+            (counts, slow), values = job.checked(given), compact_row(given)
             key = Key(hashlib.sha512(counts.tobytes()).digest(), job.identity if folder else "")
             earlier_keys = partial(job.earlier_keys, counts=counts, key=key)
             if earlier and (same := earlier.get(earlier_keys(1)[0].split()[0])):
@@ -234,7 +244,7 @@ def reconstruct_many(
             if item.path is not None:
                 record = batch_folder.find(item.path, key, earlier_keys, overwrite)
             if record is None:
-                pending[row], searching = (values, key), searching or takes_search
+                pending[row], searching = (values, key), searching or slow
             else:
                 item = job.saved(dataclasses.replace(item, resumed=True), values, key, record)
                 unmasked += "words" in record
@@ -249,7 +259,8 @@ def reconstruct_many(
         log.warning(message, unmasked)
     if unchecked:
         message = (
-            "%d pictures from release 0.2 are kept as they were drawn; --overwrite redraws them"
+            "%d pictures from release 0.2 are kept as they were drawn, perhaps with another model "
+            "or other settings, which can't be checked; --overwrite redraws them"
         )
         log.warning(message, unchecked)
 
@@ -257,6 +268,8 @@ def reconstruct_many(
         warnings.warn(INVERTED, VocabularyWarning, stacklevel=2)
 
     tasks = ((row, values) for row, (values, _) in pending.items())
+    if not searching:
+        load_model()  # for its calibration; or else each thread would load a copy at once
     # The network spends its time in NumPy, where threads run side by side and share one model.
     results = workers.map(_work, (job, searching), tasks, ordered=False, threads=not searching)
     done = len(items) - len(pending)
@@ -270,7 +283,9 @@ def reconstruct_many(
             elif item.path is None:
                 image, trust, arranged = drawn
                 result = Reconstruction(image, trust, arranged or _Redrawn(job, values))
-                items[row] = BatchItem(item.name, None, None, False, trust.plausible, trust, result)
+                items[row] = BatchItem(
+                    item.name, plausible=trust.plausible, trust=trust, _result=result
+                )
             else:
                 items[row] = job.saved(
                     item, values, key, batch_folder.write(item.path, key, *drawn)

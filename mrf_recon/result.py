@@ -27,9 +27,12 @@ class Trust:
             return (
                 "confidence 0.00; the vector does not fit the model, so the picture means nothing"
             )
-        guess = "; the layout is a guess, so the picture may show something else" * self.guessed
-        colours = "; colours and fine detail are guesses" * self.coloured
-        return f"confidence {self.confidence:.2f}{guess}{colours}"
+        notes = [f"confidence {self.confidence:.2f}"]
+        if self.guessed:
+            notes.append("the layout is a guess, so the picture may show something else")
+        if self.coloured:
+            notes.append("colours and fine detail are guesses")
+        return "; ".join(notes)
 
 
 class Arrangement(Protocol):

@@ -1,5 +1,6 @@
 """The network that draws any dense pipeline's vectors, and its place beside the MRF."""
 
+import dataclasses
 import itertools
 import pickle
 
@@ -21,6 +22,8 @@ from mrf_recon.features.geometry import Geometry
 from mrf_recon.features.images import resized
 from mrf_recon.features.sampling import Sampling
 from mrf_recon.models import search as searching
+from mrf_recon.models.adaptation.adapt import _shift_by_examples
+from mrf_recon.models.adaptation.examples import Example
 from mrf_recon.models.confidence import Calibrator, shift_to_match
 from mrf_recon.models.drawing import observe
 from mrf_recon.models.network.canvas import PIXELS, Canvas
@@ -149,6 +152,26 @@ def test_a_named_solvers_picture_shows_its_labelling(model):
     assert searched.confidence > result.confidence + 0.15
 
 
+def test_an_approximate_models_confidence_is_lowered_to_fit_its_examples(dense, vector):
+    honest = [Example("", grey, vector(grey)) for grey in GREYS]
+    assert _shift_by_examples(dense, honest) > -0.4
+    # These photos have the vectors' outlines, but not their light and shade.
+    ramp = np.linspace(0, 1, 280)[:, None]
+    relit = [one._replace(grey=one.grey / 4 + 190 * ramp[: len(one.grey)]) for one in honest]
+    lowered = dataclasses.replace(dense, confidence_shift=_shift_by_examples(dense, relit))
+    results = [mrf_recon.reconstruct(one.vector, lowered) for one in relit]
+    scores = [score(result, one.grey) for result, one in zip(results, relit, strict=True)]
+    assert np.mean([r.confidence for r in results]) == pytest.approx(np.mean(scores), abs=0.15)
+
+
+def test_a_changed_energy_is_minimised_by_a_solver(dense, vector, tmp_path):
+    counts = vector(CAMERA[:96, :96])
+    dense.with_weights(overhang=0).save(tmp_path / "changed.npz")
+    changed = mrf_recon.load_model(tmp_path / "changed.npz")
+    default, named = (mrf_recon.reconstruct(counts, changed, config) for config in (None, "hybrid"))
+    np.testing.assert_array_equal(default.image, named.image)
+
+
 def test_a_named_renderer_draws_the_networks_words(dense, vector):
     default = mrf_recon.reconstruct(vector(HORSE), dense)
     coloured = mrf_recon.reconstruct(vector(HORSE), dense, renderer="photo")
@@ -169,6 +192,7 @@ def test_the_callback_descends_to_the_results_words(dense, vector):
     with pytest.raises(mrf_recon.Interrupted) as stopped:
         mrf_recon.reconstruct(vector(ROCKET), dense, callback=stop)
     assert stopped.value.result.solution.status == "interrupted"
+    np.testing.assert_array_equal(stopped.value.result.words, steps[0][0])
 
 
 def test_shuffled_ids_are_noticed(dense, vector):

@@ -19,6 +19,7 @@ from mrf_recon.applications.audit.comparison import Comparison
 from mrf_recon.applications.audit.defences import Binarise
 from mrf_recon.batch import Job
 from mrf_recon.evaluation.estimates import Estimate
+from mrf_recon.models.confidence import Calibrator
 
 PYRAMID = {"pyramid": (1, 2, 4), "cell_order": "rows"}
 
@@ -313,7 +314,8 @@ def test_a_model_that_remembers_the_photos_is_found_out(learned, corpus, tmp_pat
     model, vectors = learned
     # As if it had done badly on the photos that were held out.
     info = model.info | {"held out": {"direct estimate": 0.1}}
-    replace(model, info=info, direct=replace(model.direct, trust=(-2, 0))).save(tmp_path / "m.npz")
+    doubtful = replace(model.direct, calibrator=Calibrator(-2, {}, {}, {}))
+    replace(model, info=info, direct=doubtful).save(tmp_path / "m.npz")
     vectors = dict(list(vectors.items())[1:])
     options = {"model": tmp_path / "m.npz", "config": None, "defences": True}
     found = audit(corpus, tmp_path / "r.html", features=vectors | {"x.png": np.ones(25)}, **options)

@@ -1,6 +1,8 @@
 """Learning from, and scoring, pairs of photo and stored vector."""
 
 import json
+from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -15,6 +17,8 @@ from mrf_recon import InputError
 from mrf_recon.evaluation.metrics import xcorr
 from mrf_recon.features.counts import as_vector
 from mrf_recon.formats.pairs import match_names, read_pairs
+from mrf_recon.models.network.seen import photo_digest
+from mrf_recon.training import from_pairs
 
 SMALL = {"direct": {"width": 32, "epochs": 100, "batch": 32, "searches": 4}}
 MIXING = np.random.default_rng(0).normal(size=(36, 80))
@@ -104,25 +108,53 @@ def test_any_vector_can_be_learned(crops, tmp_path, command, photos):
     assert command("report", tmp_path / "two.npy", *shared, tmp_path / "r.html")[0] == 0
 
 
-def test_a_dense_vocabulary_adds_the_lattice(crops, tmp_path):
-    folder, greys = crops
-    found = {name: stock.opencv(grey, (4,), 6) for name, grey in greys.items()}
+@pytest.fixture(scope="module")
+def dense_pairs(crops):
+    found = {name: stock.opencv(grey, (4,), 6) for name, grey in crops[1].items()}
     kmeans = KMeans(80, random_state=0).fit(np.concatenate([d[::9] for _, d in found.values()]))
     vectors = {name: stock.pyramid(one, kmeans.cluster_centers_) for name, one in found.items()}
-    mrf_recon.train(
-        folder,
-        tmp_path / "m.npz",
-        SMALL,
-        features=vectors,
-        vocabulary=kmeans,
-        n_jobs=1,
-        progress=False,
-    )
+    return {"features": vectors, "vocabulary": kmeans, "n_jobs": 1, "progress": False}
+
+
+def test_with_a_dense_vocabulary_training_is_no_worse_than_adapting(crops, dense_pairs, tmp_path):
+    mrf_recon.train(crops[0], tmp_path / "m.npz", {"base": "quick"}, **dense_pairs)
     model = mrf_recon.load_model(tmp_path / "m.npz")
     assert (model.features.sampling.windows, model.features.sampling.step) == ((24,), 6)
-    assert model.info["held out"]["blend"] > model.info["held out"]["direct estimate"]
-    result = mrf_recon.reconstruct(vectors["horse/0.png"] / 3, model, "hill_climb")
-    np.testing.assert_allclose(result.image.shape, (72, 96), atol=6)
+    scores = model.info["held out"]
+    assert scores["blend"] > scores["adapted model"] - 0.01 > scores["direct estimate"]
+
+    vector = dense_pairs["features"]["horse/0.png"] / 3
+    plain, shaded = (
+        mrf_recon.reconstruct(vector, replace(model, direct_share=share)).image for share in (0, 1)
+    )
+    np.testing.assert_allclose(plain.shape, (72, 96), atol=6)
+    direct = model.direct.standard(model.bag(vector).shares.reshape(1, -1)).reshape(32, 32)
+    assert xcorr(cv2.resize(shaded, (32, 32)), direct) > max(
+        0.9, xcorr(cv2.resize(plain, (32, 32)), direct)
+    )
+
+
+def test_photos_that_the_network_learned_from_never_score_it(
+    crops, dense_pairs, monkeypatch, caplog
+):
+    seen = np.array([photo_digest(grey) for grey in crops[1].values()])
+    monkeypatch.setattr(from_pairs, "bundled_network", lambda: SimpleNamespace(seen=seen))
+    model = mrf_recon.train(crops[0], None, SMALL, **dense_pairs)
+    assert "would flatter" in caplog.text
+    assert not model.info["held out"].keys() & {"blend", "adapted model"}
+    assert (model.direct_share, model.confidence_shift) == (0, 0)
+
+
+def test_a_model_no_better_than_the_mean_image_says_so(crops, tmp_path, command):
+    folder, greys = crops
+    vectors = np.random.default_rng(0).permutation([signed(grey) for grey in greys.values()])
+    np.savez(tmp_path / "v.npz", **dict(zip(greys, vectors, strict=True)))
+    options = "--features", tmp_path / "v.npz", "--recipe", "quick", "--jobs", 1
+    code, _, err = command("train", folder, "-o", tmp_path / "m.npz", *options)
+    assert code == 1
+    assert "no better than the mean image" in err
+    assert "no better than the mean image" in command("info", tmp_path / "m.npz")[1]
+    assert mrf_recon.reconstruct(vectors[0], tmp_path / "m.npz").guessed
 
 
 def test_vectors_pair_by_name_or_in_the_order_that_encode_writes(corpus, tmp_path, command, caplog):

@@ -393,12 +393,15 @@ def test_an_interrupted_descent_goes_on_from_its_checkpoint(tmp_path, monkeypatc
         return torch.cat([layer.weight.ravel(), layer.bias]), seen
 
     whole, _ = fit()
+    setup.checkpoint.unlink()
     with pytest.raises(KeyboardInterrupt):
         fit(stop_at=0.6)
     resumed, seen = fit()
     assert seen == [0.6, 0.7, 0.8, 0.9]
     assert torch.equal(resumed, whole)
-    assert not list(tmp_path.iterdir())
+    finished, seen = fit()
+    assert not seen
+    assert torch.equal(finished, whole)
 
 
 def test_one_command_makes_a_network_and_its_confidence_and_keeps_the_rest(
@@ -477,6 +480,7 @@ def test_recipes(model):
         ({"descriptor": "surf"}, "valid: custom, hog"),
         ({"placer": {"max_steps": 0}, "weights": {"predicted_location": 1}}, "needs a placer"),
         ({"views": 3}, "a table"),
+        ({"base": "paper", "confidence": {"trials": 9}}, "factored potentials"),
         ({"base": "hog", "descriptor": {"name": "hog"}}, "descriptor"),
         ({"vocabulary": {"words": 10**7}}, "GiB of memory"),
     ]:

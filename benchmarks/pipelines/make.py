@@ -102,6 +102,7 @@ PIPELINES = TRAINED | {
     "grid": ("grid", 2000, histogram),
     "pooled": ("pooled", None, histogram),
     "soft": ("grid", None, soft),
+    "paper": ("grid", None, histogram),
 }
 
 

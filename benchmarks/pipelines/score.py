@@ -29,13 +29,13 @@ STATED = {
     "grid": {"window": 32, **PAPER},
     "pooled": {"window": [24, 32, 40], **PAPER},
 }
-ROWS = [f"{name}:adapt" for name in STATED] + ["soft:bundled"]
+ROWS = [f"{name}:adapt" for name in STATED] + ["soft:bundled", "paper:bundled"]
 ROWS += [f"{name}:train" for name in ("dense", "scales", "flat", "vlad", "keypoints", "orb")]
 SHOWN = {
-    "dense:adapt": "dense, pyramid", "scales:adapt": "three scales,\npyramid",
-    "grid:adapt": "2,000 words,\nno pyramid", "flat:adapt": "200 words,\nno pyramid",
-    "vlad:train": "VLAD", "keypoints:train": "SIFT keypoints",
-}  # fmt: skip
+    "dense:adapt": "200 words,\npyramid",
+    "small:adapt": "16 px windows,\npyramid",
+    "flat1000:adapt": "1,000 words,\nno pyramid",
+}
 
 
 def make_model(folder, row):
@@ -45,12 +45,12 @@ def make_model(folder, row):
         photos, features = folder / "train" / "photos", folder / "train" / f"{name}.npz"
         return mrf_recon.train(photos, None, "quick", features=features, vocabulary=vocabulary)
     if method == "adapt":
-        return mrf_recon.adapt(vocabulary, **STATED[name])
-    return mrf_recon.load_model().with_form(weighting="soft")
+        return mrf_recon.adapt(vocabulary, progress=False, **STATED[name])
+    return mrf_recon.load_model().with_form(weighting="soft" if name == "soft" else None)
 
 
 def attempt(model, vector, photo):
-    model, started = mrf_recon.load_model(model), time.process_time()
+    started = time.process_time()
     result = mrf_recon.reconstruct(vector, model, threads=1)
     seconds = time.process_time() - started
     picture, photo = resized(result.image, (128, 128)), resized(photo, (128, 128))
@@ -64,9 +64,10 @@ def measure(folder, split, row):
         make_model(folder, row).save(path)
         print(f"{row}: the model took {time.perf_counter() - started:.0f} s", flush=True)
     if not (kept := stem.with_suffix(f".{split}.npz")).exists():
+        model = mrf_recon.load_model(path)
         vectors = np.load(folder / split / f"{row.split(':')[0]}.npz")
         jobs = (
-            joblib.delayed(attempt)(path, vector, load_grey(folder / split / "photos" / name))
+            joblib.delayed(attempt)(model, vector, load_grey(folder / split / "photos" / name))
             for name, vector in vectors.items()
         )
         np.savez(kept, *zip(*joblib.Parallel(-1)(jobs), strict=True))

@@ -55,12 +55,13 @@ def agreement(
     else:
         problem = model.problem(observation.bag, seed)  # one for all, so that energies compare
         found: list[Search] = []
-        while len(found) < searches and not (found and found[-1].status == "interrupted"):
-            found.append(search(problem, dataclasses.replace(solving, seed=seed + len(found))))
-        stopped = found[-1].status == "interrupted"
-        best, *others = (
-            found[::-1] if stopped else sorted(found, key=lambda one: one.solution.energy)
-        )
+        for k in range(searches):
+            found.append(search(problem, dataclasses.replace(solving, seed=seed + k)))
+            if found[-1].status == "interrupted":
+                break
+        best, *others = sorted(found, key=lambda one: one.solution.energy)
+        if found[-1].status == "interrupted":
+            best = best.interrupted()
         drawing = draw_labellings(model, observation, [best, *best.alternatives()], renderer)
     result = result_of(model, observation, drawing)
     return Agreement(result, np.mean([other.words == result.words for other in others], axis=0))

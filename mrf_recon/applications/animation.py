@@ -19,7 +19,7 @@ from mrf_recon.features.images import image_format, sized, to_pillow
 from mrf_recon.inference.registry import ConfigLike
 from mrf_recon.inference.solution import Interrupted
 from mrf_recon.models.loading import ModelLike, as_model
-from mrf_recon.models.model import draw
+from mrf_recon.models.model import render_framed
 from mrf_recon.models.parts import Renderer
 from mrf_recon.models.search import Solving
 from mrf_recon.result import Reconstruction
@@ -116,7 +116,7 @@ def _frames(
     cells, sites = layout.cell_of_site.reshape(rows, cols), [np.arange(rows * cols)]
     for later, earlier in itertools.pairwise(g * cells.size + cells for g in reversed(grids)):
         sites.insert(0, matched_sites(later, earlier)[sites[0]])
-    pictures = [*(draw(renderer, words, layout) for words in grids), result.image]
+    pictures = [*(render_framed(renderer, words, layout) for words in grids), result.image]
     panels = [sized(to_pillow(picture), max(solved.size)) for picture in pictures]
     width, height = solved.width + panels[0].width + 3 * _GAP, max(solved.height, panels[0].height)
     font = ImageFont.load_default(12)

@@ -124,9 +124,9 @@ class DenseFeatures(WordFeatures):
         ):
             return [bag]
         turned = self.sampling.layout((width, height), level)
-        if not turned.cell_sizes.all():
+        if not (turned.cell_sizes.all() and bag.layout.cell_sizes.all()):
             return [bag]
-        return [bag, Bag.of_shares(bag.counts + 0.0, turned, bag.estimated)]
+        return [bag, Bag.of_shares(bag.shares, turned, bag.estimated)]
 
     def _bag(self, cells: Cells) -> Bag:
         counts = self._counts(cells)

@@ -116,8 +116,8 @@ def find(
     try:
         record = json.loads(_record_path(path).read_bytes())
     except (OSError, ValueError):
-        return {}  # the picture was copied without it
-    return record | {"unchecked": unchecked} if record.get("key") == note["key"] else {}
+        record = {}  # the picture was copied without it
+    return (record if record.get("key") == note["key"] else {}) | {"unchecked": unchecked}
 
 
 def write(

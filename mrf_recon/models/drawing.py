@@ -16,7 +16,7 @@ from mrf_recon.features.opaque import OpaqueFeatures
 from mrf_recon.inference.solution import Status
 from mrf_recon.models.cohesion import cohesion
 from mrf_recon.models.estimators.direct import DirectEstimator, shaded
-from mrf_recon.models.estimators.estimate import Estimate, Observation, Signals
+from mrf_recon.models.estimators.estimate import Estimate, Estimator, Observation, Signals
 from mrf_recon.models.estimators.network import NetworkEstimator
 from mrf_recon.models.estimators.search import SearchEstimator
 from mrf_recon.models.model import Model
@@ -57,9 +57,13 @@ def network_draws(model: Model, bag: Bag) -> bool:
     word on each site of its own grid.
     """
     features = model.word_features
-    return features.convention is not None and not (
-        isinstance(features, GridFeatures) and bag.whole
-    )
+    on_own_grid = isinstance(features, GridFeatures) and bag.whole
+    return features.convention is not None and not on_own_grid and not model.custom_energy
+
+
+def takes_search(model: Model, bag: Bag) -> bool:
+    """Whether a solver runs by default. With a fine pyramid it finds no more than the network."""
+    return not (network_draws(model, bag) and is_fine(bag.layout.level))
 
 
 def draw(model: Model, observation: Observation, solving: Solving, renderer: str | None) -> Drawing:
@@ -72,8 +76,7 @@ def draw(model: Model, observation: Observation, solving: Solving, renderer: str
     if solving.config is not None or not network_draws(model, bag):
         best = search(model.problem(bag, solving.seed), solving)
         return draw_labellings(model, observation, [best, *best.alternatives()], renderer)
-    # A fine pyramid leaves nothing that a search finds and the network does not.
-    searches = [] if is_fine(bag.layout.level) else explore(model, bag, solving)
+    searches = explore(model, bag, solving) if takes_search(model, bag) else []
     return draw_by_network(model, observation, searches, solving, renderer)
 
 
@@ -88,7 +91,7 @@ def draw_by_network(
     assert observation.bag is not None and observation.reading is not None
     stopped = any(one.status == "interrupted" for one in searches)
     status: Status = "interrupted" if stopped else "converged"
-    estimate = _network_estimate(model, observation, searches, for_show=True)
+    estimate = _network_estimate(model, observation, searches, second_opinion=True)
     roundings = [
         Rounding(model, observation.bag, observation.reading.words, beliefs, solving.seed, status)
         for beliefs in estimate.beliefs
@@ -98,7 +101,7 @@ def draw_by_network(
             for rounding in _improvements(roundings):
                 solving.callback(rounding.words, rounding.solution.energy)
         except KeyboardInterrupt:  # the way for a callback to stop early
-            roundings[-1] = dataclasses.replace(roundings[-1], status="interrupted")
+            roundings[-1] = dataclasses.replace(rounding, status="interrupted")
     if renderer is not None:
         return draw_labellings(model, observation, [roundings[-1].search()], renderer, estimate)
     picture = estimate.picture
@@ -131,7 +134,7 @@ def draw_labellings(
         kind = "other_descriptor"
         signals = judge.signals | {"cohesion": cohesion(model, observation.bag)}
     else:
-        judge = judge or _network_estimate(model, observation, searches, for_show=False)
+        judge = judge or _network_estimate(model, observation, searches, second_opinion=False)
         kind, signals = "labelling", estimate.signals | judge.signals
     agreement = max(
         xcorr(resized(luma(estimate.picture), judge.picture.shape[:2]), luma(judge.picture)), 0
@@ -145,16 +148,16 @@ def draw_labellings(
 
 
 def _network_estimate(
-    model: Model, observation: Observation, searches: list[Search], for_show: bool
+    model: Model, observation: Observation, searches: list[Search], second_opinion: bool
 ) -> Estimate:
     """The network is shown searches only where it was trained on them: without a fine pyramid.
 
-    Beside their time a second opinion costs little, so a picture that is `for_show` then gets one.
+    A `second_opinion`, from the mirror image, is taken only then: beside a search it costs little.
     """
     assert observation.bag is not None
     shown = [] if is_fine(observation.bag.layout.level) else searches
     renderer = model.renderers[model.renderer_name()]
-    estimator = NetworkEstimator(renderer, mirrored=for_show and bool(shown))
+    estimator: Estimator = NetworkEstimator(renderer, mirrored=second_opinion and bool(shown))
     return estimator.estimate(dataclasses.replace(observation, searches=shown))
 
 

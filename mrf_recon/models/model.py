@@ -56,6 +56,8 @@ class Model:
     network, calibration : draw any bag of SIFT words, and give the confidence. A model without its
         own uses the bundled model's.
     confidence_shift : added to the logit of every confidence, to fit the user's own examples.
+    custom_energy : whether the user has changed the terms or weights. The network knows nothing of
+        that, so a solver then finds the words.
     former_digests : what `digest` gave in format version 2, if the model is unchanged since.
     """
 
@@ -69,6 +71,7 @@ class Model:
     network: Network | None = None
     calibration: Calibration | None = None
     confidence_shift: float = 0.0
+    custom_energy: bool = False
     former_digests: tuple[str, ...] = field(default=(), init=False)
 
     def __post_init__(self) -> None:
@@ -129,15 +132,15 @@ class Model:
             if name not in self.terms and weight:
                 raise InputError(f"{name} has a weight, but {_ABSENT[name]}")
         changed = {name: weights.get(name, weight) for name, weight in self.weights.items()}
-        return dataclasses.replace(self, weights=changed)
+        custom = self.custom_energy or changed != self.weights
+        return dataclasses.replace(self, weights=changed, custom_energy=custom)
 
     def with_term(self, name: str, term: Term, weight: float = 1.0) -> "Model":
         """This model with one more term in its energy. See `register_part`."""
         if not isinstance(term, Term):
             raise InputError("a term needs a method called unary or pairwise")
-        return dataclasses.replace(
-            self, terms=self.terms | {name: term}, weights=self.weights | {name: weight}
-        )
+        terms, weights = self.terms | {name: term}, self.weights | {name: weight}
+        return dataclasses.replace(self, terms=terms, weights=weights, custom_energy=True)
 
     def with_renderer(self, name: str, renderer: Renderer) -> "Model":
         """This model with one more renderer. See `register_part`."""
@@ -211,7 +214,9 @@ class Model:
         if isinstance(features, DenseFeatures) and grid.shape != layout.geometry.shape:
             layout = features.sampling.layout_with(expect("word grid", grid, None, None), (1, 1))
         expect("word grid", grid, *layout.geometry.shape)
-        return draw(self.renderers[self.renderer_name(renderer)], features.ids(grid), layout)
+        return render_framed(
+            self.renderers[self.renderer_name(renderer)], features.ids(grid), layout
+        )
 
     def patch(self, words: ArrayLike) -> np.ndarray:
         """What a word looks like, as floats in [0, 1]. A row or grid of words gives a sheet.
@@ -236,7 +241,7 @@ class Model:
         return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.init}
 
 
-def draw(renderer: Renderer, words: np.ndarray, layout: Layout) -> np.ndarray:
+def render_framed(renderer: Renderer, words: np.ndarray, layout: Layout) -> np.ndarray:
     """The photo's part of a renderer's picture of a word grid."""
     with one_blas_thread():
         return np.clip(layout.frame(renderer.render(words, layout.geometry)), 0, 1)

@@ -17,7 +17,10 @@ from mrf_recon.models.problem import Problem
 Callback = Callable[[np.ndarray, float], object]  # of a word grid and its energy
 # The size of a brief search. One then takes about as long on any bag: half a second on one core.
 _SMALL_LATTICE = 225  # sites; a larger one leaves less to find, and gets half the effort
-_POPULATION, _ROUNDS_TIMES_LABELS, _USUAL_LABELS, _FEWEST_ROUNDS = 24, 8000, 160, 8
+_POPULATION = 24
+_ROUNDS_TIMES_LABELS = 8000  # a round's time grows with the labels, so their product is held
+_USUAL_LABELS = 160  # with fewer, a round is no faster
+_FEWEST_ROUNDS = 8
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class Search(NamedTuple):
     def status(self) -> Status:
         """Why the solver stopped."""
         return self.solution.status
+
+    def interrupted(self) -> "Search":
+        """This labelling, as the best so far of a run that Ctrl-C has ended."""
+        return self._replace(solution=dataclasses.replace(self.solution, status="interrupted"))
 
     def alternatives(self) -> list["Search"]:
         """What the solver's separate searches found before it merged them."""
@@ -104,8 +111,7 @@ def scout(model: Model, bag: Bag, solving: Solving, count: int) -> list[Search]:
         except KeyboardInterrupt:  # before this search had any labelling
             if not found:
                 raise
-            stopped = dataclasses.replace(found[-1].solution, status="interrupted")
-            found[-1] = found[-1]._replace(solution=stopped)
+            found[-1] = found[-1].interrupted()
         if found[-1].status == "interrupted":
             break
     return found

@@ -22,7 +22,8 @@ from mrf_recon.models.parts import PARTS, kind_of
 FORMAT = "mrf_recon model"
 VERSION = 3
 _COMPRESSED_UP_TO = 256 << 20  # past this, compression would take minutes
-_PLAIN = ("weights", "info", "direct_share", "confidence_shift")  # the other fields hold parts
+# Every other field of a model holds parts.
+_PLAIN = ("weights", "info", "direct_share", "confidence_shift", "custom_energy")
 
 Fields = dict[str, Any]
 

@@ -13,6 +13,15 @@ BUNDLED_DIGESTS = {
     2: "b16b5244040e9f21bb6b455ac87af589c4a9dcd58c0613799a6f91b485146489",
 }
 _FLOATS = "step", "start", "stop", "blur", "angle"  # of a sampling
+_BUILT_IN_TERMS = {
+    "factored adjacency",
+    "count adjacency",
+    "fitted location",
+    "corpus location",
+    "retrieved location",
+    "placer",
+    "overhang",
+}
 _BANDS = 3  # a blend weighted each picture in so many bands of frequency, the coarsest last
 
 
@@ -39,6 +48,9 @@ def digests(archive: Mapping[str, np.ndarray]) -> tuple[str, ...]:
 def upgrade(header: dict[str, Any], archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """The version 3 header. The shader was a copy of the package's, so the network replaces it."""
     header = dict(header)
+    header["custom_energy"] = any(
+        term["$kind"] not in _BUILT_IN_TERMS for term in header["terms"].values()
+    )
     finish, direct = header.pop("finish", None), header.get("direct")
     if direct is None:
         return header

@@ -41,7 +41,7 @@ _NAMED_SOLVER_EVERY = 5  # in the other groups, one trial in this many names a s
 _PAGE_SHARE, _PLAIN_GROUND_SHARE, _PANORAMA_SHARE = 0.14, 0.09, 0.05  # of the trials
 
 
-class Trial(NamedTuple):
+class ScoredDrawing(NamedTuple):
     """One picture's kind, signals and XCORR."""
 
     kind: str
@@ -52,7 +52,7 @@ class Trial(NamedTuple):
 def fit_calibration(
     model: Model, paths: list[Path], count: int, key: str, resources: Resources
 ) -> Calibration:
-    """Fit each calibrator to about `count` reconstructions of photos that no part learned from."""
+    """Fit each calibrator to about `count` reconstructions of held-out photos."""
     stages, groups = resources.stages, range(max(math.ceil(count / _GROUP), 2))
     pending = [group for group in groups if stages.find(f"trials{group}", key) is None]
     results = resources.workers.map(_run_group, (model, paths), pending, ordered=False)
@@ -62,7 +62,7 @@ def fit_calibration(
     for group in groups:
         stored = stages.find(f"trials{group}", key)
         assert stored is not None
-        for trial in (Trial(*row) for row in json.loads(stored["json"].item())):
+        for trial in (ScoredDrawing(*row) for row in json.loads(stored["json"].item())):
             by_kind[trial.kind].append(trial)
     calibrators = {
         kind: Calibrator.fit([trial.signals for trial in trials], [trial.score for trial in trials])
@@ -71,7 +71,7 @@ def fit_calibration(
     return Calibration(**calibrators)
 
 
-def _run_group(shared: tuple[Model, list[Path]], group: int) -> tuple[int, list[Trial]]:
+def _run_group(shared: tuple[Model, list[Path]], group: int) -> tuple[int, list[ScoredDrawing]]:
     """The trials of one pipeline."""
     (model, paths), rng = shared, np.random.default_rng(group)
     own_grid = group % _OWN_GRID_EVERY == 0
@@ -80,7 +80,7 @@ def _run_group(shared: tuple[Model, list[Path]], group: int) -> tuple[int, list[
             model = _random_model(model, paths, rng)
         elif rng.random() < 0.2:
             model = model.with_form(pyramid=(1, int(rng.choice([2, 4]))), cell_order="rows")
-    trials: list[Trial] = []
+    trials: list[ScoredDrawing] = []
     for number in range(_GROUP):
         named = own_grid or number % _NAMED_SOLVER_EVERY == 0
         solver = _SOLVERS[rng.integers(len(_SOLVERS))] if named else None
@@ -100,7 +100,7 @@ def _trials(
     scene: np.ndarray,
     solving: Solving,
     rng: np.random.Generator,
-) -> Iterator[Trial]:
+) -> Iterator[ScoredDrawing]:
     """The default picture; and for a solver's labelling, the other ways to draw and judge it."""
     drawings = [draw(model, observation, solving, None)]
     if isinstance(best := drawings[0].labelling, Search):
@@ -112,7 +112,7 @@ def _trials(
             drawings.append(draw_labellings(model, observation, searches, renderer))
     for drawing in drawings:
         grey = luma(drawing.picture)
-        yield Trial(drawing.kind, drawing.signals, xcorr(grey, resized(scene, grey.shape)))
+        yield ScoredDrawing(drawing.kind, drawing.signals, xcorr(grey, resized(scene, grey.shape)))
 
 
 def _random_model(base: Model, paths: Sequence[Path], rng: np.random.Generator) -> Model:

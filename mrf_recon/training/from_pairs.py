@@ -106,14 +106,14 @@ def train_on_pairs(
     )
 
     unseen = held_out[~seen[held_out]][: recipe.direct.searches]
-    fair = adapted is not None and len(unseen) >= _FEWEST_HELD
-    scored = unseen if fair else held_out
+    can_score_network = adapted is not None and len(unseen) >= _FEWEST_HELD
+    scored = unseen if can_score_network else held_out
     originals = [resize(load_grey(paths[k]), _SCORED_AT, _SCORED_AT) for k in scored]
     places = np.searchsorted(np.flatnonzero(held), scored)
     each = {name: _xcorrs(drawn[places], originals) for name, drawn in pictures.items()}
     model = adapted or Model(OpaqueFeatures(vectors.shape[1]), {}, {}, {})
     info = model.info | {"images": len(pairs)}
-    if fair:
+    if can_score_network:
         partial_model = dataclasses.replace(model, direct=partial_direct)
         values = [pairs[k].values for k in scored]
         model, more = _with_fitted_share(partial_model, values, originals, workers, quiet)
@@ -202,11 +202,11 @@ def _with_fitted_share(
     trials = list(tqdm(results, "reconstructing", len(vectors), unit="image", disable=quiet))
     logits, scores = (np.array(column) for column in zip(*trials, strict=True))
     # Each photo is scored under a share that was chosen without it.
-    fair = [scores[k, _best_share(np.delete(scores, k, axis=0))] for k in range(len(scores))]
+    left_out = [scores[k, _best_share(np.delete(scores, k, axis=0))] for k in range(len(scores))]
     best = _best_share(scores)
     shift = shift_to_match(logits.tolist(), scores[:, best].tolist())
     model = dataclasses.replace(model, direct_share=float(_SHARES[best]), confidence_shift=shift)
-    return model, {"adapted model": scores[:, 0], "blend": np.array(fair)}
+    return model, {"adapted model": scores[:, 0], "blend": np.array(left_out)}
 
 
 def _try_shares(model: Model, case: tuple[np.ndarray, np.ndarray]) -> tuple[float, np.ndarray]:

@@ -1,7 +1,6 @@
 """Parts that a training run takes from an existing model instead of learning them."""
 
 from collections.abc import Iterable, Mapping
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -38,8 +37,9 @@ def kept_models(keep: KeepLike, recipe: Recipe) -> dict[str, Model]:
     """The model to take each named part from, checked. A name alone means the bundled model."""
     if not isinstance(keep, Mapping):
         keep = dict.fromkeys([keep] if isinstance(keep, str) else keep or [])
-    opened = cache(as_model)  # once each, so that parts which share arrays still do
-    kept = {str(part).lower(): opened(model) for part, model in keep.items()}
+    # Each file is opened once, so that parts which share arrays still do.
+    opened = {source: as_model(source) for source in set(keep.values())}
+    kept = {str(part).lower(): opened[source] for part, source in keep.items()}
     for part, model in kept.items():
         if part not in _HELD_AS:
             raise unknown("part to keep", part, _HELD_AS)

@@ -122,6 +122,8 @@ class GridTraining:
     def _confidence(self, model: Model, held_out: list[Path]) -> dict[str, Calibration]:
         if not held_out:
             return {}
+        readable = map_images(_number, held_out, self.workers, "checking", self.quiet)
+        held_out = [held_out[number] for number in readable]
         key, trials = fingerprint(self.photos_key, model.digest()), self.recipe.confidence.trials
         return {"calibration": fit_calibration(model, held_out, trials, key, self.resources)}
 
@@ -194,7 +196,9 @@ class GridTraining:
 
         checkpoint = self.stages.path(f"{name}-checkpoint", key)
         setup = Setup(choose_device(self.device), self.recipe.seed, self.quiet, checkpoint)
-        return self.stages.run(name, key, lambda: fit(setup))
+        arrays = self.stages.run(name, key, lambda: fit(setup))
+        checkpoint.unlink(missing_ok=True)
+        return arrays
 
     def _sample(self, paths: list[Path], size: int, quiet: bool) -> np.ndarray:
         return sample_descriptors(
@@ -325,6 +329,7 @@ class GridTraining:
             return {}
         from mrf_recon.training.dense import train_network
 
+        # The key leaves out the energy: any good one makes much the same mistakes to learn from.
         resources = self.stages, self.photos_key, self.workers
         weights = self._descent(
             "network",
@@ -333,6 +338,12 @@ class GridTraining:
         )
         seen = map_images(_digest, self.paths, self.workers, "recording", self.quiet)
         return {"network": Network(weights, np.unique(list(seen)))}
+
+
+def _number(source: Source) -> int:
+    """An image's place among the files, once it is known to be readable."""
+    source.grey()
+    return source.index
 
 
 def _digest(source: Source) -> int:

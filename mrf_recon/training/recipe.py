@@ -297,6 +297,14 @@ class Recipe:
             self.views.fresh or self.network.max_steps or self.confidence.trials
         ):
             raise InputError("views.fresh, network and confidence need a SIFT descriptor")
+        counted_terms = self.weights.corpus_location or self.weights.retrieved_location
+        if (self.network.max_steps or self.confidence.trials) and (
+            self.potentials != "factored" or counted_terms
+        ):
+            raise InputError(
+                "network and confidence carry the energy over to other vocabularies, which needs "
+                "factored potentials, and weight 0 on corpus_location and retrieved_location"
+            )
         if self.photo.max_steps and not self.decoder.max_steps:
             raise InputError("photo refines the decoder's pictures, so the decoder needs steps too")
         if self.weights.predicted_location and not self.placer.max_steps:

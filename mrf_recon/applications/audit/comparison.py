@@ -137,7 +137,7 @@ class Comparison:
         given = [one.values for one in self.attacked] if intact else evidence
         yield "reconstruction", ((k, _image(found)) for k, found in attack.outcomes(given, name))
         if self.layouts[0] is not None and self.model.word_features.convention:
-            yield "network alone", _by_network_alone(attack.job.model, evidence)
+            yield "network alone", _by_network_alone(self.model, evidence)
         if len(self.subjects) >= n + _FEWEST_TO_LEARN:
             thumbs = np.array([photo_of(one).thumb for one in self.subjects[n:]])
             yield "regression", enumerate(regression.pictures(forms[1][n:], thumbs, forms[1][:n]))
@@ -188,6 +188,7 @@ class Comparison:
 
 
 def _by_network_alone(model: Model, bags: Sequence[Bag]) -> Pictures:
+    model = dataclasses.replace(model, direct=None)
     for k, bag in enumerate(bags):
         yield k, draw_by_network(model, observe(model, bag), [], Solving(), None).picture
 

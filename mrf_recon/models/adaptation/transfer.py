@@ -46,8 +46,8 @@ def carried_model(features: DenseFeatures, base: Model | None = None) -> Model:
     renderers = {name: part.carry(mapping) for name, part in base.renderers.items()}  # type: ignore[attr-defined]
     energy = np.square(plain).reshape(-1, 16, 8).sum(axis=2)
     overhang = Overhang(energy / np.maximum(energy.sum(axis=1, keepdims=True), 0.04))
-    model = Model(features, terms, {name: base.weights[name] for name in names}, renderers)
-    return model.with_term("overhang", overhang, _OVERHANG_WEIGHT)
+    weights = {name: base.weights[name] for name in names} | {"overhang": _OVERHANG_WEIGHT}
+    return Model(features, terms | {"overhang": overhang}, weights, renderers)
 
 
 def _regression(source: np.ndarray, target: np.ndarray) -> Carry:

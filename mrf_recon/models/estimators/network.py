@@ -13,7 +13,7 @@ from mrf_recon.models.palette import Palette
 from mrf_recon.models.parts import Renderer
 
 # Both were chosen on the validation photos, with 1,000 words and with 2,000 on the paper's grid.
-_TRUST_POWER = 4
+_AGREEMENT_POWER = 4
 _RENDERED_SHARE = 1 / 3
 
 
@@ -37,22 +37,22 @@ class NetworkEstimator:
         assert reading is not None
         readings = [reading, reading.mirrored()] if self.mirrored else [reading]
         alone = _finished(readings, [])
-        result, trust = alone, 0.0
+        result, search_weight = alone, 0.0
         if searches:
             found = [(one.problem.palette, one.solution.labels) for one in searches]
             informed = _finished(readings, found)
             drawn = np.mean(rendered(self.renderer, searches), axis=0)
             shown = luma(reading.bag.layout.frame(drawn)).clip(0, 1)
-            trust = max(xcorr(shown, informed.picture), 0) ** _TRUST_POWER
+            search_weight = max(xcorr(shown, informed.picture), 0) ** _AGREEMENT_POWER
             informed = informed._replace(picture=_between(informed.picture, shown, _RENDERED_SHARE))
             result = Finished(
-                *(_between(a, b, trust) for a, b in zip(alone, informed, strict=True))
+                *(_between(a, b, search_weight) for a, b in zip(alone, informed, strict=True))
             )
         signals = {
             "network": float(result.expected),
             "alone": float(alone.expected),
             "searched": float(bool(searches)),
-            "trust in searches": trust,
+            "trust in searches": search_weight,
             "contrast": float(np.log(result.picture.std() + 0.01)),
             "shuffled": float(np.clip(reading.shuffled, -CLEAR_LOGIT, CLEAR_LOGIT)),
         }

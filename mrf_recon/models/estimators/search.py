@@ -17,7 +17,9 @@ from mrf_recon.models.parts import Renderer
 from mrf_recon.models.search import Search
 
 _TEMPERATURE = 0.35  # energy a site; chosen on validation photos in the paper's setting
-_FIRM_BOND = 0.15  # two words are firmly bonded if they are this near to their best matches
+# Two words are firmly bonded if they are this near to their best matches. It is set by judgement,
+# and the calibrators are fitted to what follows from it.
+_FIRM_BOND = 0.15
 
 
 @dataclass(frozen=True, eq=False)

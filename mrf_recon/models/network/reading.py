@@ -18,7 +18,9 @@ from mrf_recon.models.network.network import Network
 from mrf_recon.models.palette import Palette
 from mrf_recon.rendering.layers import Layers
 
-_MOST_LISTED = 2048  # words over all the cells of a bag, and at most half that in one
+# The most words over all the cells of a bag, and twice the most in one. It bounds the time, and is
+# not far above the 1,280 of training.
+_MOST_LISTED = 2048
 # Training shuffles the ids of one bag in 25, which is a logit of −3.2. A bag is called plausible
 # when the odds against a shuffle have risen 20-fold, and implausible when those for it have risen
 # 5-fold. No validation photo's logit was above −5.
@@ -84,7 +86,9 @@ class Reading:
         """Whether the words are this vocabulary's; None if the network can't tell."""
         if self.shuffled > _SHUFFLED_LOGIT:
             return False
-        return self.shuffled < -CLEAR_LOGIT or None
+        if self.shuffled < -CLEAR_LOGIT:
+            return True
+        return None
 
     def mirrored(self) -> "Reading":
         """A second opinion on the same bag."""

@@ -41,6 +41,6 @@ def run_searches(base: Model, job: SearchJob) -> tuple[int, np.ndarray, np.ndarr
         searches = scout(model, bag, Solving(seed=k, threads=1), job.searches)
         found = [(one.problem.palette, one.solution.labels) for one in searches]
         labellings = labellings_of(found, bag.geometry.shape)
-        words.append(labellings.words.astype(np.int16))
+        words.append(labellings.words.astype(np.int32))
         weights.append(labellings.weights.astype(np.float16))
     return job.number, np.concatenate(words), np.concatenate(weights)

@@ -24,7 +24,10 @@ _LEVELS = 20  # an exported matrix has at least this many levels in one standard
 
 @dataclass(frozen=True)
 class Setup:
-    """How one network is trained. With a `checkpoint` file, an interrupted descent goes on."""
+    """How one network is trained. With a `checkpoint` file, an interrupted descent goes on.
+
+    Whoever stores the result deletes that file.
+    """
 
     device: torch.device
     seed: int
@@ -72,8 +75,8 @@ def descend(
             if setup.checkpoint is not None and seconds > last_saved + _CHECKPOINT_SECONDS:
                 _save(setup.checkpoint, optimisers, step, seconds)
                 last_saved = seconds
-    if setup.checkpoint is not None:
-        setup.checkpoint.unlink(missing_ok=True)
+    if setup.checkpoint is not None and last_saved:  # a long run must not be lost at its very end
+        _save(setup.checkpoint, optimisers, step, seconds)
 
 
 def exported(tensors: Mapping[str, torch.Tensor]) -> Arrays:

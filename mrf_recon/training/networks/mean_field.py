@@ -42,6 +42,7 @@ def fit_mean_field(
     weights = initial_weights(recipe, simulator)
 
     def loss(rng: np.random.Generator, progress: float) -> torch.Tensor:
+        solved.raise_any_error()
         device = setup.device.type
         dtype = torch.bfloat16 if torch.is_autocast_enabled(device) else torch.float32
         # Autocast would convert the large tables of beliefs back and forth several times a round.

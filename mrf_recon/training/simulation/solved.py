@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -69,10 +70,16 @@ class SolvedPipelines:
         self._thread.shutdown()
         logging.getLogger("mrf_recon").info("the solver finished %d pipelines", len(self._done))
 
+    def raise_any_error(self) -> None:
+        """Raise the error that ended the solving, if one has."""
+        if self._solving.done():
+            self._solving.result()
+
     def batch(self, rng: np.random.Generator, wait: bool) -> Batch:
         """A solved pipeline's examples. With `wait`, it is chosen once all are solved."""
-        if wait or self._solving.done() or not self._done:
-            self._solving.result()
+        while not (self._solving.done() or (self._done and not wait)):
+            time.sleep(0.1)
+        self.raise_any_error()
         number = int(rng.choice(sorted(self._done)))
         pipeline, _ = self._pipeline(number)
         return _varied_batch(pipeline, self._done[number], self.simulator, rng)
@@ -109,7 +116,7 @@ class SolvedPipelines:
         searches = int(rng.choice(list(_SEARCHES), p=list(_SEARCHES.values())))
         job = SearchJob(number, centroids.cpu().numpy(), counts, pipeline.layout, searches)
         targets = (255 * encoded.targets).round().byte()
-        compact = encoded.words.short(), encoded.weights.half(), targets, encoded.negative
+        compact = encoded.words.int(), encoded.weights.half(), targets, encoded.negative
         return job, [tensor.cpu().numpy() for tensor in compact]
 
 
