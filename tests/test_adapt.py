@@ -77,7 +77,8 @@ def dense():
 
 @pytest.fixture
 def untransferred(monkeypatch, model):
-    """Skips the regression, for tests that look only at the pipeline that was found."""
+    """Skips the regression and the pictures, for tests of the pipeline that was found."""
+    monkeypatch.setattr(adapting, "_shift_by_examples", lambda model, examples: 0.0)
     monkeypatch.setattr(
         adapting, "carried_model", lambda features: mrf_recon.Model(features, {}, {}, {})
     )

@@ -17,7 +17,8 @@ from helpers import random_mrf
 
 import mrf_recon
 from mrf_recon._utils import partial_files
-from mrf_recon._utils.outputs import atomic_write, remove_partial_files, write_text
+from mrf_recon._utils.outputs import atomic_write, write_text
+from mrf_recon._utils.partial_files import remove_partial_files
 
 TINY = Path(__file__).with_name("version1") / "factored.npz"
 

@@ -62,7 +62,8 @@ def test_an_object_that_could_stand_anywhere_gets_less_confidence(model, photos)
     grounds[0, 40:72, 40:72] = grounds[1, 56:88, 56:88] = small
     np.testing.assert_array_equal(*map(mrf_recon.encode, grounds))  # so no method can tell
     result = mrf_recon.reconstruct(mrf_recon.encode(grounds[0]), config="fast")
-    assert result.confidence < 0.6
+    filling = mrf_recon.reconstruct(mrf_recon.encode(photos["horse"]), config="fast")
+    assert result.confidence < filling.confidence - 0.1
 
 
 def test_searches_that_end_alike_are_drawn_once(hist, model):

@@ -209,7 +209,7 @@ def test_a_blank_wall_comes_last_with_or_without_its_photo(photos, tmp_path):
     assert (horse["name"], wall["name"]) == ("horse.png", "a wall.png")
     assert [entry["name"] for entry in stored] == ["v.npz: horse", "v.npz: a wall"]
     assert wall["XCORR"] > horse["XCORR"]
-    assert stored[1]["confidence"] > stored[0]["confidence"]
+    assert stored[1]["confidence"] > 0.7  # so it comes last for what it shows, not for doubt
     assert found["XCORR"] == pytest.approx((horse["XCORR"] + wall["XCORR"]) / 2, 1e-3)
     assert "say nothing of any other pipeline" in " ".join(found["verdict"]["reasons"])
     assert "stored vectors" in found["verdict"]["headline"]

@@ -52,12 +52,13 @@ class Calibration:
 
     Attributes
     ----------
-    network : for the network's pictures.
+    network, searched_network : for the network's pictures, alone and after searches.
     labelling : for a renderer's pictures of SIFT words, which the network judges.
     other_descriptor : for a renderer's pictures of words that the network can't read.
     """
 
     network: Calibrator
+    searched_network: Calibrator
     labelling: Calibrator
     other_descriptor: Calibrator
 

@@ -58,7 +58,7 @@ def network_draws(model: Model, bag: Bag) -> bool:
     """
     features = model.word_features
     on_own_grid = isinstance(features, GridFeatures) and bag.whole
-    return features.convention is not None and not on_own_grid and not model.custom_energy
+    return features.convention is not None and not on_own_grid and model.original_weights is None
 
 
 def takes_search(model: Model, bag: Bag) -> bool:
@@ -108,7 +108,8 @@ def draw_by_network(
     if model.direct is not None and model.direct_share:
         direct = DirectEstimator(model.direct).estimate(observation)
         picture = shaded(picture, direct.picture, model.direct_share)
-    return Drawing(picture, "network", estimate.signals, roundings[-1])
+    kind = "searched_network" if estimate.signals["searched"] else "network"
+    return Drawing(picture, kind, estimate.signals, roundings[-1])
 
 
 def draw_labellings(
@@ -136,9 +137,8 @@ def draw_labellings(
     else:
         judge = judge or _network_estimate(model, observation, searches, second_opinion=False)
         kind, signals = "labelling", estimate.signals | judge.signals
-    agreement = max(
-        xcorr(resized(luma(estimate.picture), judge.picture.shape[:2]), luma(judge.picture)), 0
-    )
+    reference = luma(judge.picture)
+    agreement = max(xcorr(resized(luma(estimate.picture), reference.shape), reference), 0)
     signals["agreement"] = agreement
     if kind == "labelling":
         # Were the network's picture the true mean, this would be exactly the XCORR to expect.

@@ -56,8 +56,8 @@ class Model:
     network, calibration : draw any bag of SIFT words, and give the confidence. A model without its
         own uses the bundled model's.
     confidence_shift : added to the logit of every confidence, to fit the user's own examples.
-    custom_energy : whether the user has changed the terms or weights. The network knows nothing of
-        that, so a solver then finds the words.
+    original_weights : those that the model had before the user changed its energy, if they have.
+        The network knows nothing of such a change, so a solver then finds the words.
     former_digests : what `digest` gave in format version 2, if the model is unchanged since.
     """
 
@@ -71,7 +71,7 @@ class Model:
     network: Network | None = None
     calibration: Calibration | None = None
     confidence_shift: float = 0.0
-    custom_energy: bool = False
+    original_weights: dict[str, float] | None = None
     former_digests: tuple[str, ...] = field(default=(), init=False)
 
     def __post_init__(self) -> None:
@@ -132,15 +132,17 @@ class Model:
             if name not in self.terms and weight:
                 raise InputError(f"{name} has a weight, but {_ABSENT[name]}")
         changed = {name: weights.get(name, weight) for name, weight in self.weights.items()}
-        custom = self.custom_energy or changed != self.weights
-        return dataclasses.replace(self, weights=changed, custom_energy=custom)
+        original = self.weights if self.original_weights is None else self.original_weights
+        still_changed = None if changed == original else original
+        return dataclasses.replace(self, weights=changed, original_weights=still_changed)
 
     def with_term(self, name: str, term: Term, weight: float = 1.0) -> "Model":
         """This model with one more term in its energy. See `register_part`."""
         if not isinstance(term, Term):
             raise InputError("a term needs a method called unary or pairwise")
         terms, weights = self.terms | {name: term}, self.weights | {name: weight}
-        return dataclasses.replace(self, terms=terms, weights=weights, custom_energy=True)
+        # No weights bring the original energy back now.
+        return dataclasses.replace(self, terms=terms, weights=weights, original_weights={})
 
     def with_renderer(self, name: str, renderer: Renderer) -> "Model":
         """This model with one more renderer. See `register_part`."""

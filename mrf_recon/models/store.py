@@ -23,7 +23,7 @@ FORMAT = "mrf_recon model"
 VERSION = 3
 _COMPRESSED_UP_TO = 256 << 20  # past this, compression would take minutes
 # Every other field of a model holds parts.
-_PLAIN = ("weights", "info", "direct_share", "confidence_shift", "custom_energy")
+_PLAIN = ("weights", "info", "direct_share", "confidence_shift", "original_weights")
 
 Fields = dict[str, Any]
 

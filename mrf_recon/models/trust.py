@@ -30,8 +30,8 @@ def trust_of(model: Model, observation: Observation, drawing: Drawing) -> Trust:
         plausible = model.direct.plausibility(observation.values)
     if plausible is False or math.isnan(confidence):
         confidence = 0.0
-    is_mean = drawing.kind in ("network", "direct")
-    guessed = confidence < (_GUESS_IF_MEAN if is_mean else _GUESS_IF_CRISP)
+    is_crisp = drawing.kind in ("labelling", "other_descriptor")
+    guessed = confidence < (_GUESS_IF_CRISP if is_crisp else _GUESS_IF_MEAN)
     return Trust(confidence, guessed, plausible, coloured=drawing.picture.ndim == 3)
 
 

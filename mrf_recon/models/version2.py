@@ -48,9 +48,8 @@ def digests(archive: Mapping[str, np.ndarray]) -> tuple[str, ...]:
 def upgrade(header: dict[str, Any], archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """The version 3 header. The shader was a copy of the package's, so the network replaces it."""
     header = dict(header)
-    header["custom_energy"] = any(
-        term["$kind"] not in _BUILT_IN_TERMS for term in header["terms"].values()
-    )
+    if any(term["$kind"] not in _BUILT_IN_TERMS for term in header["terms"].values()):
+        header["original_weights"] = {}  # as `Model.with_term` leaves it
     finish, direct = header.pop("finish", None), header.get("direct")
     if direct is None:
         return header

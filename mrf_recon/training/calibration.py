@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from sklearn.cluster import MiniBatchKMeans
 from tqdm import tqdm
@@ -15,6 +16,7 @@ from tqdm import tqdm
 from mrf_recon._utils.threads import one_blas_thread
 from mrf_recon.errors import InputError
 from mrf_recon.evaluation.metrics import xcorr
+from mrf_recon.features.bag import is_fine
 from mrf_recon.features.coding import Coding
 from mrf_recon.features.dense import DenseFeatures
 from mrf_recon.features.images import load_grey, luma, resize, resized
@@ -31,6 +33,7 @@ from mrf_recon.training.simulation.pipelines import draw_family, draw_pipeline
 from mrf_recon.training.stages import Resources
 
 _GROUP = 15  # trials that share a pipeline
+_MORE_IF_QUICK = 4  # times as many where the network needs no search
 _MOST_WORDS = 2000  # of a vocabulary, which must be learned here in a second or two
 _SOLVERS: list[ConfigLike] = [
     "hybrid", "fast", "hybrid", "fast", "hybrid", "hill_climb",
@@ -38,7 +41,8 @@ _SOLVERS: list[ConfigLike] = [
 ]  # fmt: skip
 _OWN_GRID_EVERY = 3  # one group in this many is on the model's own grid
 _NAMED_SOLVER_EVERY = 5  # in the other groups, one trial in this many names a solver
-_PAGE_SHARE, _PLAIN_GROUND_SHARE, _PANORAMA_SHARE = 0.14, 0.09, 0.05  # of the trials
+_PAGE_SHARE, _PLAIN_GROUND_SHARE, _PANORAMA_SHARE = 0.18, 0.09, 0.05  # of the trials
+_UNFITTED = Calibrator(0, {"network": 1}, {"network": -9}, {"network": 9})  # the network's own word
 
 
 class ScoredDrawing(NamedTuple):
@@ -68,7 +72,9 @@ def fit_calibration(
         kind: Calibrator.fit([trial.signals for trial in trials], [trial.score for trial in trials])
         for kind, trials in by_kind.items()
     }
-    return Calibration(**calibrators)
+    # A run of very few trials may not have met both kinds of the network's pictures.
+    unfitted = {"network": _UNFITTED, "searched_network": _UNFITTED}
+    return Calibration(**unfitted | calibrators)
 
 
 def _run_group(shared: tuple[Model, list[Path]], group: int) -> tuple[int, list[ScoredDrawing]]:
@@ -81,8 +87,9 @@ def _run_group(shared: tuple[Model, list[Path]], group: int) -> tuple[int, list[
         elif rng.random() < 0.2:
             model = model.with_form(pyramid=(1, int(rng.choice([2, 4]))), cell_order="rows")
     trials: list[ScoredDrawing] = []
-    for number in range(_GROUP):
-        named = own_grid or number % _NAMED_SOLVER_EVERY == 0
+    fine = is_fine(model.word_features.coding.pyramid.finest)
+    for number in range(_GROUP * (_MORE_IF_QUICK if fine and not own_grid else 1)):
+        named = own_grid or (number < _GROUP and number % _NAMED_SOLVER_EVERY == 0)
         solver = _SOLVERS[rng.integers(len(_SOLVERS))] if named else None
         solving = Solving("fast" if solver == "hybrid" and not own_grid else solver, number, 1)
         try:
@@ -143,7 +150,10 @@ def _scene(paths: Sequence[Path], rng: np.random.Generator) -> np.ndarray:
     """A photo; or at times a page, a photo on a plain ground, or a long strip of one."""
     kind = rng.random()
     if kind < _PAGE_SHARE:
-        return draw_page(int(rng.integers(2**31)), seed=0)
+        page = draw_page(int(rng.integers(2**31)), seed=0)
+        # Half have thinner strokes, as print and plots do, unless that would erase them.
+        thinned = cv2.dilate(page, np.ones((2, 2), np.uint8))
+        return thinned if rng.random() < 0.5 and thinned.std() > page.std() / 3 else page
     weights = folder_weights(paths)
     photo = load_grey(paths[rng.choice(len(paths), p=weights / weights.sum())])
     height, width = photo.shape

@@ -1,9 +1,7 @@
 """From a folder of images to a model, one resumable stage after another."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -32,29 +30,24 @@ from mrf_recon.training.counting import (
     count_locations,
     count_shared_pairs,
     photos_per_count,
-    refuse_few_photos,
 )
-from mrf_recon.training.data.balance import folder_weights
-from mrf_recon.training.data.corpus import Corpus, Encoder, map_images, store_corpus
+from mrf_recon.training.data.corpus import map_images
 from mrf_recon.training.data.grids import ReadyGrids
 from mrf_recon.training.data.kmeans import learn_vocabulary, sample_descriptors
-from mrf_recon.training.data.shelf import Shelver
 from mrf_recon.training.data.solver_grids import SolverGrids, collect_solver_grids
 from mrf_recon.training.data.views import Resizer, Source
 from mrf_recon.training.data.vocabulary_check import check_window, fit_vocabulary
 from mrf_recon.training.dictionary import fit_hoggles
+from mrf_recon.training.images import TrainingImages
 from mrf_recon.training.keeping import held_by
 from mrf_recon.training.recipe import Recipe
 from mrf_recon.training.stages import Arrays, Resources, fingerprint
 
-if TYPE_CHECKING:  # these need PyTorch, which some recipes do without
+if TYPE_CHECKING:  # it needs PyTorch, which some recipes do without
     from mrf_recon.training.networks.descent import Setup
-    from mrf_recon.training.networks.views import Views
-    from mrf_recon.training.simulation.photos import Photos
 
 _FIT_SAMPLE = 4000
 _HELD_OUT_EVERY = 20  # one image in this many is kept for fitting the confidence
-_MOST_ON_DEVICE = 20_000  # images; they take 2 GB
 
 
 class GridTraining:
@@ -91,11 +84,11 @@ class GridTraining:
         )
         held_out = set(paths[1::_HELD_OUT_EVERY] if recipe.confidence.trials else [])
         self.paths = [path for path in paths if path not in held_out]
-        self.ready = None
+        ready = None
         if grids is not None and centroids is not None:
-            self.ready = ReadyGrids(folder, self.paths, grids, recipe.geometry)
-            self.vocabulary, self.paths = self.ready.orient(centroids), self.ready.images
-            views: object = _listing(grids, self.ready.files), recipe.views.balanced
+            ready = ReadyGrids(folder, self.paths, grids, recipe.geometry)
+            self.vocabulary, self.paths = ready.orient(centroids), ready.images
+            views: object = _listing(grids, ready.files), recipe.views.balanced
         else:
             if self.descriptor.extractor is not None:  # a function is known by what it computes
                 images = fingerprint(images, self._sample(self.paths, 256, quiet=True))
@@ -103,13 +96,17 @@ class GridTraining:
         _check_size(recipe, len(self.vocabulary))
         self.photos_key = fingerprint(images, self.vocabulary, recipe.views.balanced)
         self.key = fingerprint(self.photos_key, views, self.coloured)
+        features = GridFeatures(descriptor=self.descriptor, vocabulary=self.vocabulary)
+        self.images = TrainingImages(
+            self.paths, features, ready, self.coloured, self.key, recipe, self.resources
+        )
         self.info["images"] = len(self.paths)
 
         hoggles = self._part("hoggles", self._hoggles)
         terms = self._part("locations", self._locations)
         terms |= self._part("potentials", self._potentials) | self._part("placer", self._placer)
         weights = {name: getattr(recipe.weights, name) for name in terms}
-        model = Model(self._features, terms, weights, hoggles, self.info)
+        model = Model(features, terms, weights, hoggles, self.info)
         renderers = self._part("decoder", lambda: self._decoder(model))
         renderers |= self._part("photo", lambda: self._photo(renderers.get("decoder")))
         model = dataclasses.replace(model, renderers=renderers | hoggles)
@@ -129,7 +126,7 @@ class GridTraining:
 
     def _measure_other_descriptor(self, model: Model) -> None:
         """Record what the confidence needs where the network can't read the words."""
-        corpus, layout = self._corpus, Layout.of(self.recipe.geometry)
+        corpus, layout = self.images.corpus, Layout.of(self.recipe.geometry)
         some = np.random.default_rng(0).permutation(len(corpus.words))[:BAGS]
         grids = corpus.words[some, 0].astype(np.int64)
         bags = (Bag.of_grid(grid, model.n_words, layout) for grid in grids)
@@ -139,52 +136,6 @@ class GridTraining:
     def _part(self, name: str, learn: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """A part's terms, renderers or fields, by name: kept if so asked, and else learned."""
         return held_by(self.kept[name], name) if name in self.kept else learn()
-
-    @cached_property
-    def _features(self) -> GridFeatures:
-        return GridFeatures(descriptor=self.descriptor, vocabulary=self.vocabulary)
-
-    @cached_property
-    def _photo_weights(self) -> np.ndarray:
-        balanced = self.recipe.views.balanced
-        return folder_weights(self.paths) if balanced else np.ones(len(self.paths))
-
-    @cached_property
-    def _corpus(self) -> Corpus:
-        """Some views of every image, encoded and on disk."""
-        recipe, workers, quiet = self.recipe, self.workers, self.quiet
-        if self.ready is not None:
-            encoded = self.ready.encoded(self.coloured, workers, quiet)
-        else:
-            views, seed = recipe.views, recipe.seed
-            encoder = Encoder(self.descriptor, self.vocabulary, views, seed, self.coloured)
-            encoded = map_images(encoder, self.paths, workers, "encoding", quiet)
-        sizes = recipe.geometry, len(self.vocabulary)
-        corpus = store_corpus(encoded, self._photo_weights, *sizes, self.stages, self.key)
-        refuse_few_photos(corpus.words, recipe.retrievable)
-        self.info |= {"images": len(corpus.words), "views": corpus.words.shape[1]}
-        return corpus
-
-    @cached_property
-    def _photos(self) -> "Photos":
-        """The images on the device, or as many as fit, evenly spaced."""
-        from mrf_recon.training.networks.devices import choose_device
-        from mrf_recon.training.simulation.photos import Photos
-
-        every = math.ceil(len(self.paths) / _MOST_ON_DEVICE)
-        shelver, paths = Shelver(self.coloured), self.paths[::every]
-        shelved = list(map_images(shelver, paths, self.workers, "reading", self.quiet))
-        weights = self._photo_weights[::every][[one.number for one in shelved]]
-        return Photos.of(shelved, weights, choose_device(self.device))
-
-    @cached_property
-    def _views(self) -> "Views":
-        from mrf_recon.training.networks.devices import choose_device
-        from mrf_recon.training.networks.views import FreshViews, StoredViews
-
-        if self.recipe.views.fresh:
-            return FreshViews(self._photos, self._features, self.recipe.views)
-        return StoredViews(self._corpus, choose_device(self.device))
 
     def _stage(self, name: str, depends: Sequence[object], learn: Callable[[], Arrays]) -> Arrays:
         return self.stages.run(name, fingerprint(self.key, *depends), learn)
@@ -234,13 +185,15 @@ class GridTraining:
     def _hoggles(self) -> dict[str, Renderer]:
         recipe = self.recipe
         settings = self.vocabulary, recipe.geometry, recipe.hoggles, recipe.seed
-        corpus = self._corpus
+        corpus = self.images.corpus
         arrays = self._stage("hoggles", [recipe.hoggles], lambda: fit_hoggles(corpus, *settings))
         return {"hoggles": Hoggles(**arrays)}
 
     def _locations(self) -> dict[str, Term]:
         retrievable = self.recipe.retrievable
-        located = count_locations(self._corpus.words, len(self.vocabulary), retrievable)
+        words = self.images.corpus.words
+        self.info |= {"images": len(words), "views": words.shape[1]}  # less any unreadable ones
+        located = count_locations(words, len(self.vocabulary), retrievable)
         terms: dict[str, Term] = {"corpus_location": CorpusLocation(located["counts"])}
         if retrievable:
             terms["retrieved_location"] = RetrievedLocation(located["grids"])
@@ -249,7 +202,7 @@ class GridTraining:
     def _potentials(self) -> dict[str, Term]:
         recipe, vocabulary = self.recipe, self.vocabulary
         if recipe.potentials == "counts":
-            words = self._corpus.words
+            words = self.images.corpus.words
             settings = recipe.radius, photos_per_count(words, recipe.retrievable)
             arguments = words, len(vocabulary), *settings, self.quiet
             arrays = self._stage("counts", settings, lambda: count_shared_pairs(*arguments))
@@ -260,7 +213,7 @@ class GridTraining:
             "factored",
             fingerprint(self.key, recipe.radius, recipe.factored),
             lambda setup: fit_factored(
-                self._views, vocabulary, recipe.radius, recipe.factored, setup
+                self.images.views, vocabulary, recipe.radius, recipe.factored, setup
             ),
         )
         return {
@@ -277,7 +230,7 @@ class GridTraining:
         arrays = self._descent(
             "placer",
             fingerprint(self.key, recipe),
-            lambda setup: fit_placer(self._views, self.vocabulary, recipe, setup),
+            lambda setup: fit_placer(self.images.views, self.vocabulary, recipe, setup),
         )
         return {"predicted_location": Placer(**arrays)}
 
@@ -291,21 +244,21 @@ class GridTraining:
         state = self._descent(
             "decoder",
             fingerprint(self.key, recipe.decoder),
-            lambda setup: fit_decoder(self._views, *shared, recipe.decoder, setup),
+            lambda setup: fit_decoder(self.images.views, *shared, recipe.decoder, setup),
         )
         # The weights are left out, so that retuning them does not retrain the decoder.
         solver = [recipe.potentials, recipe.radius, recipe.factored, recipe.placer]
 
         def collect() -> Arrays:
             resources = recipe.seed, self.workers, self.quiet
-            return collect_solver_grids(model, self._corpus, wrong, *resources)
+            return collect_solver_grids(model, self.images.corpus, wrong, *resources)
 
         def finish(setup: "Setup") -> Arrays:
             found = None
             if wrong.grids and wrong.max_steps:
                 depends = [*solver, wrong.grids, wrong.rounds]
                 found = SolverGrids(**self._stage("mistakes", depends, collect))
-            return finish_decoder(state, self._views, found, *shared, wrong, setup)
+            return finish_decoder(state, self.images.views, found, *shared, wrong, setup)
 
         key = fingerprint(self.key, *solver, recipe.decoder, wrong)
         return {"decoder": Decoder(**self._descent("finish", key, finish))}
@@ -319,7 +272,9 @@ class GridTraining:
         arrays = self._descent(
             "photo",
             fingerprint(self.key, recipe.photo, decoder.kernels),
-            lambda setup: fit_photo(decoder, self._views, recipe.geometry, recipe.photo, setup),
+            lambda setup: fit_photo(
+                decoder, self.images.views, recipe.geometry, recipe.photo, setup
+            ),
         )
         return {"photo": photo_of(decoder, arrays, recipe.photo.grain)}
 
@@ -334,7 +289,7 @@ class GridTraining:
         weights = self._descent(
             "network",
             fingerprint(self.photos_key, recipe.network, recipe.searches),
-            lambda setup: train_network(model, self._photos, recipe, *resources, setup),
+            lambda setup: train_network(model, self.images.photos, recipe, *resources, setup),
         )
         seen = map_images(_digest, self.paths, self.workers, "recording", self.quiet)
         return {"network": Network(weights, np.unique(list(seen)))}

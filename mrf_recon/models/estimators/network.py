@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from mrf_recon.evaluation.metrics import xcorr
-from mrf_recon.features.images import luma
+from mrf_recon.features.images import luma, resized
 from mrf_recon.models.estimators.estimate import Estimate, Observation
 from mrf_recon.models.estimators.search import rendered
 from mrf_recon.models.network.reading import CLEAR_LOGIT, Finished, Reading
@@ -52,8 +53,9 @@ class NetworkEstimator:
             "network": float(result.expected),
             "alone": float(alone.expected),
             "searched": float(bool(searches)),
-            "trust in searches": search_weight,
+            "search weight": search_weight,
             "contrast": float(np.log(result.picture.std() + 0.01)),
+            "fine detail": _fine_detail(result.picture),
             "shuffled": float(np.clip(reading.shuffled, -CLEAR_LOGIT, CLEAR_LOGIT)),
         }
         return Estimate(result.picture, signals, list(result.beliefs))
@@ -63,6 +65,16 @@ def _finished(readings: list[Reading], found: list[tuple[Palette, np.ndarray]]) 
     """The mean of what the readings of one bag give."""
     results = [reading.finish(found) for reading in readings]
     return Finished(*(np.mean(part, axis=0) for part in zip(*results, strict=True)))
+
+
+def _fine_detail(picture: np.ndarray) -> float:
+    """The log of the share of the contrast that a slight blur removes.
+
+    Where it is large, as for text and line art, the original has much that is too fine to draw.
+    """
+    small = resized(picture, (64, 64))
+    detail = small - cv2.GaussianBlur(small, (0, 0), 1.5)
+    return float(np.log(detail.std() / (small.std() + 1e-4) + 0.02))
 
 
 def _between(start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
