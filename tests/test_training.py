@@ -304,12 +304,11 @@ def test_a_vocabulary_of_another_keypoint_size_is_refused(corpus):
         )
 
 
-def test_with_a_dozen_words_the_check_of_the_vocabulary_is_never_wrong(corpus):
+def test_a_small_model_never_claims_a_check_that_it_cannot_make(corpus):
     model = train(corpus, change=PLAIN | {"vocabulary": {"words": 12, "samples": 500}})
     hist = mrf_recon.encode(corpus / "camera" / "0.png", model)
-    assert mrf_recon.reconstruct(hist, model, "hill_climb").plausible is not False
-    for shift in range(1, 6):
-        assert not mrf_recon.reconstruct(np.roll(hist, shift), model, "hill_climb").plausible
+    for shift in range(6):
+        assert mrf_recon.reconstruct(np.roll(hist, shift), model, "hill_climb").plausible is None
 
 
 def test_the_numpy_placer_equals_the_trained_one(model, unrounded):

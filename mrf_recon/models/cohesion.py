@@ -1,4 +1,4 @@
-"""Notice a histogram from another vocabulary, for descriptors that the network can't read.
+"""Notice a histogram from another vocabulary, without the network.
 
 Windows overlap, so in a real photo every word has good neighbours in its cell. Under the wrong
 vocabulary the ids stand for unrelated words, and the bag is no more cohesive than with its ids
@@ -16,7 +16,7 @@ from mrf_recon.models.model import Model
 from mrf_recon.models.terms.adjacency import CountAdjacency, FactoredAdjacency
 
 BAGS = 40  # for `calibrate`
-_SHUFFLES, _MOST_WORDS = 20, 300
+_SHUFFLES, _FEWEST_WORDS, _MOST_WORDS = 20, 20, 300
 _SURE, _CHANCE = 4.0, 2.0  # standard deviations
 
 
@@ -47,6 +47,11 @@ def cohesion(model: Model, bag: Bag) -> float:
         return (fit(words) - float(np.mean(chance))) / (float(np.std(chance)) + 1e-9)
 
 
+def lacks_cohesion(model: Model, bag: Bag) -> bool:
+    """Whether a bag has enough distinct words to tell by, and they are not clearly cohesive."""
+    return len(bag.words) >= _FEWEST_WORDS and cohesion(model, bag) <= _SURE
+
+
 def plausibility(model: Model, bag: Bag, score: float) -> bool | None:
     """True if the `cohesion` is clear, false if it is missing where a photo's would be clear."""
     test = model.info.get("cohesion")
@@ -58,6 +63,6 @@ def plausibility(model: Model, bag: Bag, score: float) -> bool | None:
 def calibrate(model: Model, bags: Iterable[Bag]) -> dict[str, int] | None:
     """From how many distinct words on nearly all real bags are well above chance, if any."""
     sizes, scores = np.transpose([(len(bag.words), cohesion(model, bag)) for bag in bags])
-    fewest = max(20, int(0.4 * np.median(sizes)))
+    fewest = max(_FEWEST_WORDS, int(0.4 * np.median(sizes)))
     scores = scores[sizes >= fewest]
     return {"fewest_words": fewest} if len(scores) >= 12 and np.quantile(scores, 0.1) > 3 else None

@@ -5,7 +5,7 @@ import math
 from scipy.special import expit
 
 from mrf_recon.models.ceiling import relative_ceiling
-from mrf_recon.models.cohesion import plausibility
+from mrf_recon.models.cohesion import lacks_cohesion, plausibility
 from mrf_recon.models.drawing import Drawing
 from mrf_recon.models.estimators.estimate import Observation
 from mrf_recon.models.loading import load_model
@@ -22,6 +22,9 @@ def trust_of(model: Model, observation: Observation, drawing: Drawing) -> Trust:
     confidence = float(expit(confidence_logit(model, drawing) + model.confidence_shift))
     if observation.reading is not None:
         plausible = observation.reading.plausible
+        # That verdict costs the picture all its confidence, so a second test must agree.
+        if plausible is False and not lacks_cohesion(model, observation.reading.bag):
+            plausible = None
     elif observation.bag is not None:
         plausible = plausibility(model, observation.bag, drawing.signals["cohesion"])
         confidence *= relative_ceiling(model) * drawing.signals["agreement"]
