@@ -145,11 +145,18 @@ def test_photos_that_the_network_learned_from_never_score_it(
     assert (model.direct_share, model.confidence_shift) == (0, 0)
 
 
-def test_a_model_no_better_than_the_mean_image_says_so(crops, tmp_path, command):
+def test_a_model_no_better_than_the_mean_image_is_refused(crops, tmp_path, command, monkeypatch):
     folder, greys = crops
     vectors = np.random.default_rng(0).permutation([signed(grey) for grey in greys.values()])
     np.savez(tmp_path / "v.npz", **dict(zip(greys, vectors, strict=True)))
     options = "--features", tmp_path / "v.npz", "--recipe", "quick", "--jobs", 1
+    code, _, err = command("train", folder, "-o", tmp_path / "m.npz", *options)
+    assert (code, (tmp_path / "m.npz").exists()) == (2, False)
+    assert "paired with the right photo" in err
+    right = np.array([signed(grey) for grey in greys.values()])
+    assert from_pairs._related(right, np.array(list(greys.values())))
+
+    monkeypatch.setattr(from_pairs, "_FEWEST_TO_REFUSE", 999)  # with too few to be sure, it says so
     code, _, err = command("train", folder, "-o", tmp_path / "m.npz", *options)
     assert code == 1
     assert "no better than the mean image" in err

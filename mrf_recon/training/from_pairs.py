@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
+from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.preprocessing import normalize
 from tqdm import tqdm
 
@@ -45,11 +46,12 @@ SEEN_BEFORE = (
     "only the direct estimate is scored, and the pictures are those of 'adapt'"
 )
 UNINFORMATIVE = (
-    "on held-out photos this model does no better than the mean image: its pictures match other "
+    "on held-out photos the model does no better than the mean image: its pictures match other "
     "photos as well as their own. Check that each vector is paired with the right photo; if so, "
     "there are too few photos to learn from these vectors"
 )
 _FEWEST, _FEWEST_HELD, _MOST_HELD, _EXAMPLES = 10, 4, 600, 24  # pairs
+_FEWEST_TO_REFUSE, _MOST_COMPARED = 50, 500  # pairs; on fewer, real relations are often missed
 _SCORED_AT = 128  # px
 _SHARES = np.linspace(0, 1, 11)
 _LEVEL, _PERMUTATIONS = 0.95, 1000  # of the tests for a gain
@@ -121,6 +123,8 @@ def train_on_pairs(
     elif adapted is not None:
         log.warning(SEEN_BEFORE)
     elif not _beats_chance(pictures["direct estimate"][places], originals):
+        if len(pairs) >= _FEWEST_TO_REFUSE and not _related(vectors, thumbnails):
+            raise InputError(UNINFORMATIVE)
         log.warning(UNINFORMATIVE)
         info["warning"] = UNINFORMATIVE
 
@@ -161,6 +165,17 @@ def _beats_chance(pictures: np.ndarray, originals: list[np.ndarray]) -> bool:
     alike, rng = drawn @ true.T, np.random.default_rng(0)
     by_chance = [alike[rng.permutation(len(alike))].trace() for _ in range(_PERMUTATIONS)]
     return bool(alike.trace() > np.quantile(by_chance, _LEVEL) + 1e-6)
+
+
+def _related(vectors: np.ndarray, thumbnails: np.ndarray) -> bool:
+    """Whether alike vectors go with alike photos, by a Mantel test on any of the pairs."""
+    rng = np.random.default_rng(0)
+    some = rng.permutation(len(vectors))[:_MOST_COMPARED]
+    sides = vectors[some], thumbnails[some].reshape(len(some), -1).astype(np.float32)
+    by_vector, by_photo = (cosine_similarity(side - side.mean(axis=0)) for side in sides)
+    orders = (rng.permutation(len(some)) for _ in range(_PERMUTATIONS))
+    by_chance = [np.vdot(by_vector, by_photo[order][:, order]) for order in orders]
+    return bool(np.vdot(by_vector, by_photo) > np.quantile(by_chance, _LEVEL))
 
 
 def _inputs(pairs: Sequence[Pair], model: Model | None) -> tuple[list[Pair], np.ndarray]:
