@@ -109,7 +109,7 @@ class Sampling:
         ]
         return np.asarray(cv2.SIFT.create().compute(grey, points)[1], np.float32) / 512
 
-    def layout(self, size: Size, level: Level, most_sites: int = MOST_SITES) -> Layout:
+    def layout(self, size: Size, level: Level) -> Layout:
         """A lattice over the sampled area, a quarter of a window apart if that is affordable.
 
         The energy and the renderers were learned at that spacing, and SIFT's statistics hardly
@@ -123,7 +123,7 @@ class Sampling:
             for at, side in zip(centres, size, strict=True)
         ]
         lengths = np.diff(spans).ravel()
-        unit = max(self.window / 4, math.sqrt(lengths.prod() / most_sites), lengths.max() / 64)
+        unit = max(self.window / 4, math.sqrt(lengths.prod() / MOST_SITES), lengths.max() / 64)
         shape = np.maximum(np.rint(lengths / unit), np.maximum(level, 2)).astype(int)
         ys, xs = (
             np.linspace(*span, 2 * n + 1)[1::2].clip(0)

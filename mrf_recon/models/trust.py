@@ -12,8 +12,8 @@ from mrf_recon.models.loading import load_model
 from mrf_recon.models.model import Model
 from mrf_recon.result import Trust
 
-# A picture is called a guess below this confidence. A mean over the photos that fit scores about
-# 0.1 more than a crisp picture that shows as much, since blobs of light and shade flatter XCORR.
+# A picture is called a guess below this confidence. Both are set by judgement. The bar is higher
+# for a mean over the photos that fit, since blobs of light and shade flatter XCORR.
 _GUESS_IF_CRISP, _GUESS_IF_MEAN = 0.5, 0.6
 
 
